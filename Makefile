@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV   ?= .venv
+BIN    := $(VENV)/bin
+
+.PHONY: demo test lint generate check-generated bench
+
+demo: $(VENV)/.demo
+	@exec $(BIN)/muster demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.dev check-generated
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m tests.bench $(ARGS)
+
+# Writes the code for the .proto files under the folder $(1).
+protoc = PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m grpc_tools.protoc -Imuster_proto=proto
+generate-into = \
+	$(protoc) --python_out=$(1) --mypy_out=quiet:$(1) proto/*.proto && \
+	$(protoc) --grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) $$(grep -l '^service' proto/*.proto)
+
+generate: $(VENV)/.dev
+	$(call generate-into,proto)
+
+check-generated: $(VENV)/.dev
+	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(call generate-into,$$fresh) && \
+	for file in "$$fresh"/muster_proto/* proto/muster_proto/*_pb2*; do \
+		name=muster_proto/$${file##*/}; \
+		cmp "$$fresh/$$name" "proto/$$name" || { echo "Run: make generate"; exit 1; }; \
+	done
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[demo]'
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[demo,dev]'
+	@touch $@ $(VENV)/.demo

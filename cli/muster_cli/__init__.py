@@ -1,0 +1,1 @@
+"""The `muster` command, and the local fleet behind `muster demo`."""

@@ -1,0 +1,1 @@
+"""The hub agent: grants members access and keeps their inventory."""

@@ -1,0 +1,1 @@
+"""A Kubernetes client, informer and work queue. Knows nothing about fleets."""

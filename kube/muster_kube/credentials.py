@@ -1,0 +1,116 @@
+"""Turns a kubeconfig context into what an HTTPS request needs."""
+
+import base64
+import ipaddress
+import math
+import ssl
+import tempfile
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+from kubernetes.client.configuration import Configuration
+from kubernetes.config.config_exception import ConfigException
+from kubernetes.config.exec_provider import ExecProvider
+from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
+from requests.utils import get_environ_proxies
+
+from muster_kube.errors import ConfigError
+from muster_kube.kubeconfig import Context
+
+_TOKEN_FILE_SECONDS = 60
+_EXPIRY_MARGIN_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Credentials:
+    server: str
+    server_name: str | None
+    proxy: str | None
+    tls: ssl.SSLContext
+    authorization: str | None = field(repr=False)
+    reload_at: float
+    """The Unix time after which they must be loaded again."""
+
+
+def load(context: Context) -> Credentials:
+    """Blocks: it reads files and may run an exec plugin."""
+    try:
+        user, reload_at = _current_user(context)
+        # The loader passes keys through files. These go at once, not when the process exits.
+        with tempfile.TemporaryDirectory() as scratch:
+            settings = Configuration()
+            loader = KubeConfigLoader(_alone(context, user), temp_file_path=scratch)
+            loader.load_and_set(settings)
+            tls = _tls(settings)
+    except (ConfigException, OSError, ValueError, TypeError) as error:
+        cause = " ".join(str(error).split())
+        raise ConfigError(f"cannot load credentials of context {context.name!r}: {cause}") from error
+    token = settings.api_key.get("BearerToken")
+    return Credentials(
+        server=settings.host,
+        server_name=context.cluster.get("tls-server-name"),
+        proxy=context.cluster.get("proxy-url") or _proxy_from_environment(settings.host),
+        tls=tls,
+        authorization=token.strip() if token else None,
+        reload_at=reload_at,
+    )
+
+
+def _current_user(context: Context) -> tuple[dict[str, Any], float]:
+    """Runs an exec plugin here, because the loader would hide its failure and go on anonymously."""
+    user = context.user
+    if "exec" not in user:
+        return user, time.time() + _TOKEN_FILE_SECONDS if "tokenFile" in user else math.inf
+    plugin, cluster = ConfigNode("exec", user["exec"]), ConfigNode("cluster", context.cluster)
+    status = ExecProvider(plugin, None, cluster).run()
+    issued = {"token": status["token"]} if status.get("token") else {}
+    for source, key in (
+        ("clientCertificateData", "client-certificate-data"),
+        ("clientKeyData", "client-key-data"),
+    ):
+        if status.get(source):
+            issued[key] = base64.b64encode(status[source].encode()).decode()
+    expiry = status.get("expirationTimestamp")
+    expires = datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
+    rest = {key: value for key, value in user.items() if key != "exec"}
+    return rest | issued, expires - _EXPIRY_MARGIN_SECONDS
+
+
+def _alone(context: Context, user: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "current-context": "it",
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": context.cluster}],
+        "users": [{"name": "it", "user": user}],
+    }
+
+
+def _tls(settings: Configuration) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
+    # Python 3.13 refuses a CA without key identifiers. Old clusters have one, and kubectl takes it.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if not settings.verify_ssl:
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
+    if settings.cert_file:
+        tls.load_cert_chain(settings.cert_file, settings.key_file)
+    return tls
+
+
+def _proxy_from_environment(server: str) -> str | None:
+    url = urlsplit(server)
+    proxy: str | None = get_environ_proxies(server).get(url.scheme)
+    if not proxy or _is_loopback(url.hostname or ""):  # kubectl never proxies loopback either.
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,34 @@
+"""What can go wrong with an API server, sorted by what the caller does next."""
+
+from http import HTTPStatus
+
+
+class KubeError(Exception):
+    """Its text is one line that can be shown to a person."""
+
+    transient = False
+    """Whether the same request may succeed later, with nobody's help."""
+
+
+class ConfigError(KubeError):
+    """The kubeconfig, or a credential that it names, cannot be used."""
+
+
+class Unreachable(KubeError):
+    """No whole, readable answer arrived."""
+
+    transient = True
+
+
+class ApiError(KubeError):
+    """The API server answered with a failure."""
+
+    def __init__(self, code: int, message: str, *, retry_after: float = 0) -> None:
+        super().__init__(" ".join(message.split()))
+        self.code = code
+        self.retry_after = retry_after
+        self.transient = code in (HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS) or code >= 500
+
+
+def has_code(error: BaseException, *codes: int) -> bool:
+    return isinstance(error, ApiError) and error.code in codes

@@ -1,0 +1,1 @@
+"""The member agent: watches its own cluster and reports to the hub."""

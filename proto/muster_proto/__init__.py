@@ -1,0 +1,1 @@
+"""The schema, limits and certificate names that hub, member and CLI share."""

@@ -1,0 +1,29 @@
+"""Limits and transport settings on which both ends must agree."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+# Batches stop at BATCH_BYTES but always hold one object, and etcd stores none above 1.5 MiB.
+BATCH_BYTES = 256 * KIB
+MESSAGE_BYTES = 4 * MIB
+
+OBJECTS_PER_KIND = 500_000
+BYTES_PER_KIND = 1024 * MIB
+
+# Either end gives a session up after this many heartbeat periods of silence.
+MISSED_HEARTBEATS = 3
+DEFAULT_HEARTBEAT_SECONDS = 5.0
+# The longest that an agent waits between two attempts to reach the hub.
+RECONNECT_SECONDS = 5.0
+
+SESSION_METADATA = "muster-session"
+
+GRPC_OPTIONS: tuple[tuple[str, int | str], ...] = (
+    ("grpc.max_receive_message_length", MESSAGE_BYTES),
+    # A fixed window bounds what a stalled reader buffers; probing would grow it to megabytes.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", BATCH_BYTES),
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+)

@@ -16,10 +16,12 @@ from muster_kube import credentials
 from muster_kube.errors import ApiError, Unreachable, has_code
 from muster_kube.kubeconfig import Target
 from muster_kube.resource import Manifest, Model, Object, Resource
+from muster_kube.retry import backoff
 from muster_kube.wire import JSON, error_from_status
 from muster_proto.version import VERSION
 
 T = TypeVar("T", bound=Object)
+M = TypeVar("M", bound=Model)
 
 FIELD_MANAGER = "muster"
 REQUEST_SECONDS = 30.0
@@ -117,7 +119,7 @@ class Client:
     async def version(self, *, timeout: float = REQUEST_SECONDS) -> str:
         return (await self._call(_Version, "GET", "/version", timeout=timeout)).git_version
 
-    async def _call(self, model: "type[_M]", method: str, path: str, **options: Any) -> "_M":
+    async def _call(self, model: type[M], method: str, path: str, **options: Any) -> M:
         body = await self.request(method, path, **options)
         with self.reading():
             return msgspec.json.decode(body, type=model)
@@ -126,7 +128,7 @@ class Client:
         """The whole body of a successful answer. Takes the options of `open`."""
         async for attempt in tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(lambda e: has_code(e, HTTPStatus.TOO_MANY_REQUESTS)),
-            wait=_as_the_server_asks,
+            wait=lambda attempt: backoff(attempt, cap=2),
             stop=tenacity.stop_after_attempt(_THROTTLED_ATTEMPTS),
             reraise=True,
         ):
@@ -203,9 +205,6 @@ class Client:
             return self._credentials
 
 
-_M = TypeVar("_M", bound=Model)
-
-
 async def _failure(response: aiohttp.ClientResponse) -> ApiError:
     try:
         message = str(error_from_status(await response.read()))
@@ -217,8 +216,3 @@ async def _failure(response: aiohttp.ClientResponse) -> ApiError:
         message or f"HTTP {response.status} {response.reason}",
         retry_after=int(retry_after) if retry_after.isdecimal() else 0,
     )
-
-
-def _as_the_server_asks(state: tenacity.RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    return min(error.retry_after or 1, 10) if isinstance(error, ApiError) else 1

@@ -1,0 +1,42 @@
+"""One JSON object per line on standard error, from Muster and its libraries alike."""
+
+import logging
+import sys
+
+import msgspec
+import structlog
+
+LEVELS = ("debug", "info", "warning", "error")
+
+_LOGGER = "muster"
+
+
+def configure() -> None:
+    stamped: list[structlog.typing.Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso", key="time"),
+        structlog.processors.format_exc_info,  # Without local variables, which may hold keys.
+    ]
+    structlog.configure(
+        processors=[
+            structlog.stdlib.filter_by_level,
+            *stamped,
+            structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
+        ],
+        logger_factory=lambda: logging.getLogger(_LOGGER),
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=stamped,
+            processor=lambda _, __, event: msgspec.json.encode(event, enc_hook=str).decode(),
+        )
+    )
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    set_level("info")
+
+
+def set_level(level: str) -> None:
+    """Only Muster's own: the debug output of libraries can hold credentials."""
+    logging.getLogger(_LOGGER).setLevel(level.upper())

@@ -1,0 +1,112 @@
+"""Keys and certificates for local control planes. All are P-256, which takes no time to make."""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+_LIFETIME = timedelta(days=365)
+_BACKDATE = timedelta(hours=1)
+_LOOPBACK = [x509.IPAddress(ip_address("127.0.0.1")), x509.DNSName("localhost")]
+
+
+@dataclass(frozen=True)
+class KeyPair:
+    """Two PEM files."""
+
+    certificate: Path
+    key: Path
+
+
+class Authority:
+    """A CA that writes what it issues into `folder`. Its own key never leaves memory."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self._folder = folder
+        self._key = _new_key()
+        self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"{name}-ca"[-64:])])
+        usage = x509.KeyUsage(
+            digital_signature=True,
+            key_cert_sign=True,
+            crl_sign=False,
+            content_commitment=False,
+            key_encipherment=False,
+            data_encipherment=False,
+            key_agreement=False,
+            encipher_only=False,
+            decipher_only=False,
+        )
+        self.pem = self._sign(
+            self._draft(self._name, self._key)
+            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+            .add_extension(usage, critical=True)
+        )
+        self.certificate = write_private(folder / "ca.crt", self.pem)
+
+    def issue(self, name: str, *, group: str = "") -> KeyPair:
+        """A certificate that can both serve on loopback and act as the user `name`."""
+        key = _new_key()
+        subject = [x509.NameAttribute(NameOID.COMMON_NAME, name)]
+        if group:
+            subject.append(x509.NameAttribute(NameOID.ORGANIZATION_NAME, group))
+        usages = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+        pem = self._sign(
+            self._draft(x509.Name(subject), key)
+            .add_extension(x509.SubjectAlternativeName(_LOOPBACK), critical=False)
+            .add_extension(x509.ExtendedKeyUsage(usages), critical=False)
+        )
+        return KeyPair(
+            certificate=write_private(self._folder / f"{name}.crt", pem),
+            key=write_private(self._folder / f"{name}.key", _key_pem(key)),
+        )
+
+    def _draft(
+        self, subject: x509.Name, key: ec.EllipticCurvePrivateKey
+    ) -> x509.CertificateBuilder:
+        now = datetime.now(UTC)
+        issuer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+        return (
+            x509.CertificateBuilder()
+            .subject_name(subject)
+            .issuer_name(self._name)
+            .public_key(key.public_key())
+            .serial_number(x509.random_serial_number())
+            .not_valid_before(now - _BACKDATE)
+            .not_valid_after(now + _LIFETIME)
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+            .add_extension(issuer_id, critical=False)
+        )
+
+    def _sign(self, draft: x509.CertificateBuilder) -> bytes:
+        return draft.sign(self._key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+
+
+def write_signing_key(path: Path) -> Path:
+    return write_private(path, _key_pem(_new_key()))
+
+
+def write_private(path: Path, content: bytes) -> Path:
+    """Nobody else can read the file at any moment, and no reader sees half of it."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(content)
+    return draft.replace(path)
+
+
+def _new_key() -> ec.EllipticCurvePrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def _key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.TraditionalOpenSSL,
+        serialization.NoEncryption(),
+    )

@@ -1,0 +1,1 @@
+"""Objects as a kubectl user expects to see them: tables, JSON and YAML."""

@@ -72,27 +72,21 @@ def _of_containers(
     containers: Sequence[ContainerStatus], conditions: Sequence[Condition], *, otherwise: str
 ) -> tuple[str, int]:
     """The status, which the first container that is not running decides, and how many are ready."""
-    first = failure = ""
+    first = ""
     ready = 0
     for container in containers:
         state = container.state
         if state.HasField("waiting") and state.waiting.reason:
             first = first or _text(state.waiting.reason)
         elif state.HasField("terminated"):
-            ending = _ending(state.terminated)
-            first = first or ending
-            if state.terminated.exit_code:
-                failure = failure or ending
+            first = first or _ending(state.terminated)
         elif container.ready and state.HasField("running"):
             ready += 1
 
     wording = first or otherwise
-    if wording != "Completed":
-        return wording, ready
-    # One container that has completed must not hide the others.
-    if ready and _holds(conditions, "Ready"):
-        return "Running", ready
-    return failure or ("NotReady" if ready else wording), ready
+    if wording == "Completed" and ready:  # A container that is done must not hide those that run.
+        wording = "Running" if _holds(conditions, "Ready") else "NotReady"
+    return wording, ready
 
 
 def _ending(terminated: ContainerState.Terminated) -> str:

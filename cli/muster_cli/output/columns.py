@@ -73,8 +73,8 @@ def _service(service: objects.Service, now: float) -> list[str]:
 def _service_wide(service: objects.Service) -> list[str]:
     selector = service.spec.selector
     # Protobuf cannot look up a key that is not UTF-8, and no API server accepts one.
-    keys = sorted(key for key in selector if isinstance(key, str))
-    return [_joined(f"{key}={printable(selector[key])}" for key in keys) or _NONE]
+    pairs = [f"{key}={printable(selector[key])}" for key in selector if isinstance(key, str)]
+    return [_joined(sorted(pairs)) or _NONE]
 
 
 def _service_port(port: objects.ServicePort) -> str:

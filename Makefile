@@ -8,7 +8,7 @@ demo: $(VENV)/.demo
 	@exec $(BIN)/muster demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(ARGS)
 
 lint: $(VENV)/.dev check-generated
 	$(BIN)/ruff check

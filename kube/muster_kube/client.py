@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 from muster_kube import credentials
 from muster_kube.errors import ApiError, Unreachable, has_code
 from muster_kube.kubeconfig import Target
-from muster_kube.resource import Manifest, Model, Object, Resource
+from muster_kube.resource import Manifest, Metadata, Model, Object, Resource
 from muster_kube.retry import backoff
 from muster_kube.wire import JSON, error_from_status
 from muster_proto.version import VERSION
@@ -71,9 +71,13 @@ class Client:
                 return None
             raise
 
-    async def list(self, model: type[T], namespace: str = "", *, labels: str = "") -> list[T]:
+    async def list(
+        self, model: type[T], namespace: str = "", *, labels: str = "", fields: str = ""
+    ) -> list[T]:
+        """In one request, so only for kinds with few objects."""
         path = model.resource.path(namespace)
-        found = await self._call(_List[model], "GET", path, params={"labelSelector": labels})  # type: ignore[valid-type]
+        params = {"labelSelector": labels, "fieldSelector": fields}
+        found = await self._call(_List[model], "GET", path, params=params)  # type: ignore[valid-type]
         return found.items or []
 
     async def create(self, new: T) -> T:
@@ -106,10 +110,13 @@ class Client:
             content_type="application/apply-patch+yaml",
         )
 
-    async def delete(self, resource: Resource, name: str, namespace: str = "") -> bool:
-        """Returns whether it existed."""
+    async def delete(
+        self, resource: Resource, name: str, namespace: str = "", *, only: Metadata | None = None
+    ) -> bool:
+        """Returns whether it existed. With `only`, any other version of it is a conflict."""
+        options = {"preconditions": {"resourceVersion": only.resource_version}} if only else None
         try:
-            await self.request("DELETE", resource.path(namespace, name))
+            await self.request("DELETE", resource.path(namespace, name), body=options)
         except ApiError as error:
             if error.code == HTTPStatus.NOT_FOUND:
                 return False

@@ -47,7 +47,9 @@ def load(context: Context) -> Credentials:
             tls = _tls(settings)
     except (ConfigException, OSError, ValueError, TypeError) as error:
         cause = " ".join(str(error).split())
-        raise ConfigError(f"cannot load credentials of context {context.name!r}: {cause}") from error
+        raise ConfigError(
+            f"cannot load credentials of context {context.name!r}: {cause}"
+        ) from error
     token = settings.api_key.get("BearerToken")
     return Credentials(
         server=settings.host,

@@ -32,3 +32,8 @@ class ApiError(KubeError):
 
 def has_code(error: BaseException, *codes: int) -> bool:
     return isinstance(error, ApiError) and error.code in codes
+
+
+def first_of(error: BaseException) -> BaseException:
+    """The failure that ended a TaskGroup, however deeply groups are nested."""
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

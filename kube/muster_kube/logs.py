@@ -6,8 +6,6 @@ import sys
 import msgspec
 import structlog
 
-LEVELS = ("debug", "info", "warning", "error")
-
 _LOGGER = "muster"
 
 

@@ -4,6 +4,8 @@ from datetime import datetime
 
 from msgspec import field
 
+from muster_kube.client import Client
+from muster_kube.errors import Unreachable
 from muster_kube.resource import Model, Object, Resource
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -27,6 +29,47 @@ class Secret(Object, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         return f"Secret({self.metadata.namespace}/{self.metadata.name})"
+
+
+class ServiceAccount(Object, frozen=True, kw_only=True):
+    resource = Resource("v1", "ServiceAccount", "serviceaccounts")
+
+
+class ServicePort(Model, frozen=True, kw_only=True):
+    port: int
+
+
+class ServiceSpec(Model, frozen=True, kw_only=True):
+    ports: tuple[ServicePort, ...] = ()
+
+
+class Ingress(Model, frozen=True, kw_only=True):
+    ip: str = ""
+    hostname: str = ""
+
+
+class LoadBalancer(Model, frozen=True, kw_only=True):
+    ingress: tuple[Ingress, ...] = ()
+
+
+class ServiceStatus(Model, frozen=True, kw_only=True):
+    load_balancer: LoadBalancer = LoadBalancer()
+
+
+class Service(Object, frozen=True, kw_only=True):
+    resource = Resource("v1", "Service", "services")
+    spec: ServiceSpec = ServiceSpec()
+    status: ServiceStatus = ServiceStatus()
+
+    @property
+    def external_addresses(self) -> tuple[str, ...]:
+        """HOST:PORT of its first port, on each load balancer that it has been given."""
+        hosts = (entry.hostname or entry.ip for entry in self.status.load_balancer.ingress)
+        return tuple(
+            f"[{host}]:{port.port}" if ":" in host else f"{host}:{port.port}"
+            for host in filter(None, hosts)
+            for port in self.spec.ports[:1]
+        )
 
 
 class Rule(Model, frozen=True, kw_only=True):
@@ -73,3 +116,11 @@ class Event(Object, frozen=True, kw_only=True):
     first_timestamp: datetime | None = None
     last_timestamp: datetime | None = None
     count: int = 0
+
+
+async def cluster_id(client: Client) -> str:
+    """The UID of kube-system, which lasts exactly as long as the cluster does."""
+    namespace = await client.get(Namespace, "kube-system")
+    if namespace is None:
+        raise Unreachable("the cluster has no kube-system namespace yet")
+    return namespace.metadata.uid

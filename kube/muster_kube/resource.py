@@ -51,8 +51,8 @@ class Metadata(Model, kw_only=True, frozen=True):
     generation: int = 0
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
-    labels: dict[str, str] = {}  # noqa: RUF012
-    annotations: dict[str, str] = {}  # noqa: RUF012
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
     finalizers: tuple[str, ...] = ()
 
 

@@ -42,9 +42,9 @@ class Requirement:
             case Operator.DOES_NOT_EXIST:
                 return value is None
             case Operator.GREATER_THAN:
-                return (number := _int64(value)) is not None and number > int(self.values[0])
+                return (number := int64(value)) is not None and number > int(self.values[0])
             case Operator.LESS_THAN:
-                return (number := _int64(value)) is not None and number < int(self.values[0])
+                return (number := int64(value)) is not None and number < int(self.values[0])
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def parse_fields(text: str) -> tuple[FieldRequirement, ...]:
 _INTEGER = re.compile(r"[-+]?[0-9]{1,63}")
 
 
-def _int64(text: str | None) -> int | None:
+def int64(text: str | None) -> int | None:
     if text is None or not _INTEGER.fullmatch(text):
         return None
     return number if -(2**63) <= (number := int(text)) < 2**63 else None
@@ -133,7 +133,7 @@ class _LabelParser:
         values = self._value_set() if symbol in ("in", "notin") else [self._value()]
         for value in values:
             check_label(key, value)
-        if symbol in ("<", ">") and _int64(values[0]) is None:
+        if symbol in ("<", ">") and int64(values[0]) is None:
             raise ValueError(f"{values[0]!r} is not a 64-bit integer, as in {key}{symbol}3")
         return Requirement(key, _OPERATORS[symbol], tuple(sorted(set(values))))
 

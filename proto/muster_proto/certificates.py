@@ -86,8 +86,9 @@ def fingerprint(key: CertificatePublicKeyTypes) -> str:
     return hashlib.sha256(der).hexdigest()
 
 
-def digest(authorities: bytes) -> str:
-    return hashlib.sha256(authorities).hexdigest()
+def roots(authorities: bytes) -> list[str]:
+    """The fingerprints of a hub's roots. The first is the one that signs."""
+    return [fingerprint(root.public_key()) for root in x509.load_pem_x509_certificates(authorities)]
 
 
 @dataclass(frozen=True)

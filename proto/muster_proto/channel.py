@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import grpc
 
-from muster_proto.limits import GRPC_OPTIONS
+from muster_proto.limits import GRPC_OPTIONS, PING_MILLISECONDS
 
 # The name in the hub's certificate, and the SNI. Being fixed, it lets the hub's address change.
 HUB_SERVER_NAME = "hub.muster.internal"
@@ -29,6 +29,7 @@ class Pass:
             grpc.ssl_channel_credentials(self.authorities, self.key, self.certificate),
             options=(
                 *GRPC_OPTIONS,
+                ("grpc.keepalive_time_ms", PING_MILLISECONDS),
                 ("grpc.ssl_target_name_override", HUB_SERVER_NAME),
                 # A shared pool would carry the last channel's backoff over to this one.
                 ("grpc.use_local_subchannel_pool", 1),

@@ -3,7 +3,7 @@
 import base64
 import zlib
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Self
 
 import msgspec
@@ -14,6 +14,9 @@ from muster_proto.channel import Pass, check_address
 
 _PREFIX = "muster1."
 MAX_BYTES = 64 * 1024
+LONGEST_TTL = timedelta(days=7)
+# Where a Secret holds an invitation, on the hub and on a member alike.
+SECRET_KEY = "invitation"
 
 
 class InvalidInvitation(ValueError):
@@ -79,3 +82,10 @@ class Invitation:
             raise InvalidInvitation(
                 "the invitation is cut short or damaged. Copy it again"
             ) from error
+
+    @property
+    def expiry_notice(self) -> str:
+        return (
+            f"the invitation expired at {self.expires:%Y-%m-%d %H:%M:%S} UTC. "
+            f"Get a new one with: muster invite {self.member}"
+        )

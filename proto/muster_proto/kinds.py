@@ -70,7 +70,14 @@ SERVICE_CIDRS = Kind(
     optional=True,
 )
 
-_ALL: tuple[Kind[Reported], ...] = (PODS, SERVICES, ENDPOINTS, ENDPOINT_SLICES, NODES, SERVICE_CIDRS)
+_ALL: tuple[Kind[Reported], ...] = (
+    PODS,
+    SERVICES,
+    ENDPOINTS,
+    ENDPOINT_SLICES,
+    NODES,
+    SERVICE_CIDRS,
+)
 KINDS = {kind.plural: kind for kind in _ALL}
 
 
@@ -82,3 +89,15 @@ def split_key(key: str) -> tuple[str, str]:
     """The namespace, which may be empty, and the name."""
     namespace, _, name = key.rpartition("/")
     return namespace, name
+
+
+def kind_named(text: str) -> Kind[Reported]:
+    """Takes what kubectl does: plural, singular or short, in any case, with or without a group."""
+    name, _, group = text.lower().partition(".")
+    for kind in KINDS.values():
+        if name in (kind.plural, kind.name.lower(), *kind.short_names) and group in (
+            "",
+            kind.group,
+        ):
+            return kind
+    raise ValueError(f"{text!r} is not a kind that members report. Try one of {', '.join(KINDS)}")

@@ -9,12 +9,16 @@ MESSAGE_BYTES = 4 * MIB
 
 OBJECTS_PER_KIND = 500_000
 BYTES_PER_KIND = 1024 * MIB
+MAX_CIDRS = 32
 
-# Either end gives a session up after this many heartbeat periods of silence.
+# The hub gives a session up after this many heartbeat periods of silence.
 MISSED_HEARTBEATS = 3
 DEFAULT_HEARTBEAT_SECONDS = 5.0
 # The longest that an agent waits between two attempts to reach the hub.
 RECONNECT_SECONDS = 5.0
+
+# Clients ping this often, which is how they notice a hub that is frozen or cut off.
+PING_MILLISECONDS = 10_000
 
 SESSION_METADATA = "muster-session"
 
@@ -23,7 +27,7 @@ GRPC_OPTIONS: tuple[tuple[str, int | str], ...] = (
     # A fixed window bounds what a stalled reader buffers; probing would grow it to megabytes.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", BATCH_BYTES),
-    ("grpc.keepalive_time_ms", 30_000),
-    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
     ("grpc.http2.max_pings_without_data", 0),
 )

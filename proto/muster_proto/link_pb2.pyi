@@ -47,21 +47,6 @@ class EnrolRequest(_message.Message):
 Global___EnrolRequest: _TypeAlias = EnrolRequest  # noqa: Y015
 
 @_typing.final
-class RenewRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___RenewRequest: _TypeAlias = RenewRequest  # noqa: Y015
-
-@_typing.final
 class Certificate(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -121,7 +106,7 @@ class FromHub(_message.Message):
     DIRECTIONS_FIELD_NUMBER: _builtins.int
     WANT_FIELD_NUMBER: _builtins.int
     CREDIT_FIELD_NUMBER: _builtins.int
-    PULSE_FIELD_NUMBER: _builtins.int
+    RENEWAL_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def welcome(self) -> Global___Welcome: ...
     @_builtins.property
@@ -131,7 +116,9 @@ class FromHub(_message.Message):
     @_builtins.property
     def credit(self) -> Global___Credit: ...
     @_builtins.property
-    def pulse(self) -> Global___Pulse: ...
+    def renewal(self) -> Global___Certificate:
+        """For the key in use. The hub's clock decides when one is due."""
+
     def __init__(
         self,
         *,
@@ -139,13 +126,13 @@ class FromHub(_message.Message):
         directions: Global___Directions | None = ...,
         want: Global___Want | None = ...,
         credit: Global___Credit | None = ...,
-        pulse: Global___Pulse | None = ...,
+        renewal: Global___Certificate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["credit", b"credit", "directions", b"directions", "message", b"message", "pulse", b"pulse", "want", b"want", "welcome", b"welcome"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["credit", b"credit", "directions", b"directions", "message", b"message", "renewal", b"renewal", "want", b"want", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["credit", b"credit", "directions", b"directions", "message", b"message", "pulse", b"pulse", "want", b"want", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credit", b"credit", "directions", b"directions", "message", b"message", "renewal", b"renewal", "want", b"want", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["welcome", "directions", "want", "credit", "pulse"]  # noqa: Y015
+    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["welcome", "directions", "want", "credit", "renewal"]  # noqa: Y015
     _WhichOneofArgType_message: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_message) -> _WhichOneofReturnType_message | None: ...
 
@@ -215,10 +202,7 @@ class Directions(_message.Message):
     CONFIG_FIELD_NUMBER: _builtins.int
     READY_TO_JOIN_FIELD_NUMBER: _builtins.int
     ADDRESSES_FIELD_NUMBER: _builtins.int
-    AUTHORITIES_DIGEST_FIELD_NUMBER: _builtins.int
     ready_to_join: _builtins.bool
-    authorities_digest: _builtins.str
-    """The SHA-256 of the hub's roots. A member that holds others renews its certificate."""
     @_builtins.property
     def config(self) -> Global___AgentConfig:
         """Unset: there is no valid one yet, so report nothing."""
@@ -231,11 +215,10 @@ class Directions(_message.Message):
         config: Global___AgentConfig | None = ...,
         ready_to_join: _builtins.bool = ...,
         addresses: _abc.Iterable[_builtins.str] | None = ...,
-        authorities_digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["config", b"config"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["addresses", b"addresses", "authorities_digest", b"authorities_digest", "config", b"config", "ready_to_join", b"ready_to_join"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["addresses", b"addresses", "config", b"config", "ready_to_join", b"ready_to_join"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -331,23 +314,6 @@ class Heartbeat(_message.Message):
 Global___Heartbeat: _TypeAlias = Heartbeat  # noqa: Y015
 
 @_typing.final
-class Pulse(_message.Message):
-    """Answers each heartbeat, so that a member notices a hub that has frozen."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Pulse: _TypeAlias = Pulse  # noqa: Y015
-
-@_typing.final
 class MemberState(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -358,12 +324,15 @@ class MemberState(_message.Message):
     WATCHES_FIELD_NUMBER: _builtins.int
     POD_CIDRS_FIELD_NUMBER: _builtins.int
     SERVICE_CIDRS_FIELD_NUMBER: _builtins.int
+    ROOT_FIELD_NUMBER: _builtins.int
     config_revision: _builtins.str
     joined: _builtins.bool
     """Acknowledges ready_to_join."""
     api_server_error: _builtins.str
     """Empty while the member's API server answers."""
     kubernetes_version: _builtins.str
+    root: _builtins.str
+    """The fingerprint of the root behind the certificate that the agent has saved."""
     @_builtins.property
     def watches(self) -> _containers.RepeatedCompositeFieldContainer[Global___WatchState]: ...
     @_builtins.property
@@ -380,10 +349,11 @@ class MemberState(_message.Message):
         watches: _abc.Iterable[Global___WatchState] | None = ...,
         pod_cidrs: _abc.Iterable[_builtins.str] | None = ...,
         service_cidrs: _abc.Iterable[_builtins.str] | None = ...,
+        root: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_server_error", b"api_server_error", "config_revision", b"config_revision", "joined", b"joined", "kubernetes_version", b"kubernetes_version", "pod_cidrs", b"pod_cidrs", "service_cidrs", b"service_cidrs", "watches", b"watches"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_server_error", b"api_server_error", "config_revision", b"config_revision", "joined", b"joined", "kubernetes_version", b"kubernetes_version", "pod_cidrs", b"pod_cidrs", "root", b"root", "service_cidrs", b"service_cidrs", "watches", b"watches"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -556,7 +526,10 @@ class Want(_message.Message):
 
     KIND_FIELD_NUMBER: _builtins.int
     BUCKETS_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
+    summary: _builtins.int
+    """The sequence number of that Summary."""
     @_builtins.property
     def buckets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     def __init__(
@@ -564,10 +537,11 @@ class Want(_message.Message):
         *,
         kind: _builtins.str = ...,
         buckets: _abc.Iterable[_builtins.int] | None = ...,
+        summary: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["buckets", b"buckets", "kind", b"kind"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["buckets", b"buckets", "kind", b"kind", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -39,11 +39,6 @@ class LinkStub:
                 request_serializer=muster__proto_dot_link__pb2.EnrolRequest.SerializeToString,
                 response_deserializer=muster__proto_dot_link__pb2.Certificate.FromString,
                 _registered_method=True)
-        self.Renew = channel.unary_unary(
-                '/muster.link.Link/Renew',
-                request_serializer=muster__proto_dot_link__pb2.RenewRequest.SerializeToString,
-                response_deserializer=muster__proto_dot_link__pb2.Certificate.FromString,
-                _registered_method=True)
         self.Control = channel.stream_stream(
                 '/muster.link.Link/Control',
                 request_serializer=muster__proto_dot_link__pb2.FromMember.SerializeToString,
@@ -61,13 +56,6 @@ class LinkServicer:
 
     def Enrol(self, request, context):
         """Trades an invitation for a member certificate. Repeating it with the same key is harmless.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
-    def Renew(self, request, context):
-        """Issues a fresh certificate for the key that the caller is enrolled with.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -93,11 +81,6 @@ def add_LinkServicer_to_server(servicer, server):
             'Enrol': grpc.unary_unary_rpc_method_handler(
                     servicer.Enrol,
                     request_deserializer=muster__proto_dot_link__pb2.EnrolRequest.FromString,
-                    response_serializer=muster__proto_dot_link__pb2.Certificate.SerializeToString,
-            ),
-            'Renew': grpc.unary_unary_rpc_method_handler(
-                    servicer.Renew,
-                    request_deserializer=muster__proto_dot_link__pb2.RenewRequest.FromString,
                     response_serializer=muster__proto_dot_link__pb2.Certificate.SerializeToString,
             ),
             'Control': grpc.stream_stream_rpc_method_handler(
@@ -137,33 +120,6 @@ class Link:
             target,
             '/muster.link.Link/Enrol',
             muster__proto_dot_link__pb2.EnrolRequest.SerializeToString,
-            muster__proto_dot_link__pb2.Certificate.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def Renew(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/muster.link.Link/Renew',
-            muster__proto_dot_link__pb2.RenewRequest.SerializeToString,
             muster__proto_dot_link__pb2.Certificate.FromString,
             options,
             channel_credentials,

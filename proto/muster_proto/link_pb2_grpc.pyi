@@ -36,8 +36,6 @@ class LinkStub:
     def __new__(cls, channel: _aio.Channel) -> LinkAsyncStub: ...
     Enrol: _grpc.UnaryUnaryMultiCallable[_link_pb2.EnrolRequest, _link_pb2.Certificate]
     """Trades an invitation for a member certificate. Repeating it with the same key is harmless."""
-    Renew: _grpc.UnaryUnaryMultiCallable[_link_pb2.RenewRequest, _link_pb2.Certificate]
-    """Issues a fresh certificate for the key that the caller is enrolled with."""
     Control: _grpc.StreamStreamMultiCallable[_link_pb2.FromMember, _link_pb2.FromHub]
     """Opens a session. It is a stream of its own so that heartbeats never wait behind a snapshot."""
     Data: _grpc.StreamUnaryMultiCallable[_link_pb2.Report, _link_pb2.Closed]
@@ -48,8 +46,6 @@ class LinkAsyncStub(LinkStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Enrol: _aio.UnaryUnaryMultiCallable[_link_pb2.EnrolRequest, _link_pb2.Certificate]  # type: ignore[assignment]
     """Trades an invitation for a member certificate. Repeating it with the same key is harmless."""
-    Renew: _aio.UnaryUnaryMultiCallable[_link_pb2.RenewRequest, _link_pb2.Certificate]  # type: ignore[assignment]
-    """Issues a fresh certificate for the key that the caller is enrolled with."""
     Control: _aio.StreamStreamMultiCallable[_link_pb2.FromMember, _link_pb2.FromHub]  # type: ignore[assignment]
     """Opens a session. It is a stream of its own so that heartbeats never wait behind a snapshot."""
     Data: _aio.StreamUnaryMultiCallable[_link_pb2.Report, _link_pb2.Closed]  # type: ignore[assignment]
@@ -63,14 +59,6 @@ class LinkServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_link_pb2.Certificate, _abc.Awaitable[_link_pb2.Certificate]]:
         """Trades an invitation for a member certificate. Repeating it with the same key is harmless."""
-
-    @_abc_1.abstractmethod
-    def Renew(
-        self,
-        request: _link_pb2.RenewRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_link_pb2.Certificate, _abc.Awaitable[_link_pb2.Certificate]]:
-        """Issues a fresh certificate for the key that the caller is enrolled with."""
 
     @_abc_1.abstractmethod
     def Control(

@@ -1,0 +1,37 @@
+"""Everything that the hub watches on its own cluster."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from muster_hub import names
+from muster_hub.api import MemberCluster
+from muster_kube.cache import Cache
+from muster_kube.client import Client
+from muster_kube.models import ConfigMap, Namespace, Role, RoleBinding, Secret, Service
+from muster_kube.signing_requests import SigningRequest
+from muster_kube.watch import Selection
+
+
+class Caches:
+    def __init__(self, client: Client) -> None:
+        self.members = Cache(client, MemberCluster, Selection())
+        self.namespaces = Cache(client, Namespace, Selection(labels=names.MEMBER_LABEL))
+        self.roles = Cache(client, Role, Selection(labels=names.MEMBER_LABEL))
+        self.bindings = Cache(client, RoleBinding, Selection(labels=names.MEMBER_LABEL))
+        # A user's own agent config has no label, and no selector can name a namespace prefix.
+        self.config_maps = Cache(client, ConfigMap, Selection(predicate=_is_musters))
+        self.secrets = Cache(client, Secret, Selection(namespace=names.NAMESPACE))
+        self.services = Cache(client, Service, Selection(namespace=names.NAMESPACE))
+        self.requests = Cache(client, SigningRequest, Selection(predicate=_is_for_muster))
+
+    def __iter__(self) -> Iterator[Cache[Any]]:
+        return iter(vars(self).values())
+
+
+def _is_musters(config_map: ConfigMap) -> bool:
+    namespace = config_map.metadata.namespace
+    return namespace == names.NAMESPACE or namespace.startswith(names.MEMBER_NAMESPACE_PREFIX)
+
+
+def _is_for_muster(request: SigningRequest) -> bool:
+    return request.spec.signer_name in (names.INVITATION_SIGNER, names.QUERY_SIGNER)

@@ -1,0 +1,1 @@
+"""The agent config: its format, and the ConfigMaps that hold it."""

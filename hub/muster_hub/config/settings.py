@@ -1,0 +1,131 @@
+"""The agent config: what each key means, and which values are valid. No I/O."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.resources import files
+from typing import Literal
+
+import msgspec
+import yaml
+
+from muster_hub.config import document
+from muster_hub.config.document import InvalidConfig, Value
+from muster_kube.durations import parse_seconds
+from muster_kube.names import is_dns_label
+from muster_kube.selectors import parse_fields, parse_labels
+from muster_proto.kinds import KINDS
+from muster_proto.link_pb2 import AgentConfig
+
+TEMPLATE = files(__package__).joinpath("template.yaml").read_text()
+
+
+class _Selector(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    labels: str = ""
+    fields: str = ""
+
+
+class _Settings(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
+    version: Literal["1"]
+    heartbeat_period: str
+    kinds: list[str]
+    selectors: dict[str, _Selector]
+    ignored_namespaces: list[str]
+    log_level: str
+    compare_period: str
+    relist_period: str
+
+
+@dataclass(frozen=True)
+class Config:
+    """A valid config with every key set."""
+
+    text: str
+    message: AgentConfig
+
+    @property
+    def kinds(self) -> list[str]:
+        return [watch.kind for watch in self.message.watches]
+
+
+@lru_cache(maxsize=256)
+def render(overlay: str) -> Config:
+    """The template with each key that `overlay` sets replaced whole."""
+    settings = _typed(document.read(TEMPLATE) | document.read(overlay))
+    plain = msgspec.to_builtins(settings) | {"version": int(settings.version)}
+    text = yaml.safe_dump(plain, sort_keys=False)
+    if len(text.encode()) > document.MAX_BYTES:  # Or it could not be read back from status.
+        raise InvalidConfig(f"written out in full, it is over {document.MAX_BYTES} bytes")
+    message = AgentConfig(
+        revision=revision(text),
+        heartbeat_seconds=_period("heartbeatPeriod", settings.heartbeat_period, "1s", "5m"),
+        compare_seconds=_period("comparePeriod", settings.compare_period, "1s", "24h"),
+        relist_seconds=_period("relistPeriod", settings.relist_period, "1s", "24h"),
+        watches=_watches(settings),
+        ignored_namespaces=sorted(set(map(_namespace, settings.ignored_namespaces))),
+        log_level=_one_of("logLevel", settings.log_level, ("debug", "info", "warning", "error")),
+    )
+    return Config(text, message)
+
+
+def revision(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _typed(values: dict[str, Value]) -> _Settings:
+    for key in values:
+        _one_of("the top level", key, _Settings.__struct_encode_fields__)
+    try:
+        return msgspec.convert(values, _Settings)
+    except msgspec.ValidationError as error:
+        cause, _, key = str(error).partition(" - at `$.")
+        for theirs, ours in (("`array`", "a list"), ("`object`", "a mapping"), ("`str`", "text")):
+            cause = cause.replace(theirs, ours)
+        raise InvalidConfig(f"{key.rstrip('`')}: {cause[0].lower()}{cause[1:]}") from error
+
+
+def _watches(settings: _Settings) -> Iterator[AgentConfig.Watch]:
+    for name, selector in settings.selectors.items():
+        kind = KINDS[_one_of("selectors", name, tuple(KINDS))]
+        with _at(f"selectors.{name}.labels"):
+            parse_labels(selector.labels)
+        with _at(f"selectors.{name}.fields"):
+            requirements = parse_fields(selector.fields)
+        known = ("metadata.name", *(["metadata.namespace"] if kind.namespaced else []))
+        for requirement in requirements:
+            _one_of(f"selectors.{name}.fields", requirement.field, (*known, *kind.fields))
+    for name in dict.fromkeys(settings.kinds):
+        selector = settings.selectors.get(_one_of("kinds", name, tuple(KINDS)), _Selector())
+        yield AgentConfig.Watch(
+            kind=name, label_selector=selector.labels, field_selector=selector.fields
+        )
+
+
+def _period(key: str, text: str, least: str, most: str) -> float:
+    with _at(key):
+        seconds = parse_seconds(text)
+        if not parse_seconds(least) <= seconds <= parse_seconds(most):
+            raise ValueError(f"{text} is not between {least} and {most}")
+    return seconds
+
+
+def _namespace(name: str) -> str:
+    if not is_dns_label(name):
+        raise InvalidConfig(f"ignoredNamespaces: {name!r} is not the name of a namespace")
+    return name
+
+
+def _one_of(key: str, value: str, choices: tuple[str, ...]) -> str:
+    if value not in choices:
+        raise InvalidConfig(f"{key}: {value!r} is not one of {', '.join(choices)}")
+    return value
+
+
+@contextmanager
+def _at(key: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InvalidConfig(f"{key}: {error}") from error

@@ -1,0 +1,1 @@
+"""What the members hold: a cache on disk, and the queries on it."""

@@ -1,0 +1,173 @@
+"""Applies edits inside a transaction."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+from google.protobuf.message import DecodeError
+from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select
+from sqlalchemy.dialects.sqlite import insert as upsert
+
+from muster_hub.inventory.edits import Edit, Replace, Retain, Update
+from muster_hub.inventory.errors import BadReport
+from muster_hub.inventory.schema import collections, labels, objects
+from muster_kube.selectors import int64
+from muster_proto.digests import bucket_of
+from muster_proto.kinds import KINDS, key_of, split_key
+from muster_proto.limits import BYTES_PER_KIND, OBJECTS_PER_KIND
+
+_HELD_BY = collections.c.member == bindparam("member")
+_IN_COLLECTION = objects.c.collection == bindparam("collection")
+_IS_OBJECT = (
+    _IN_COLLECTION
+    & (objects.c.namespace == bindparam("namespace"))
+    & (objects.c.name == bindparam("name"))
+)
+_COLLECTION = select(collections.c.id).where(_HELD_BY, collections.c.kind == bindparam("kind"))
+_NAMES = select(objects.c.namespace, objects.c.name).where(_IN_COLLECTION)
+_SIZE = select(func.count(), func.sum(func.length(objects.c.data))).where(_IN_COLLECTION)
+_GET = select(objects.c.data).where(_IS_OBJECT)
+_DELETE = delete(objects).where(_IS_OBJECT)
+_INSERT = upsert(objects)
+_PUT = _INSERT.on_conflict_do_update(
+    index_elements=["collection", "namespace", "name"],
+    set_={"label_set": _INSERT.excluded.label_set, "data": _INSERT.excluded.data},
+)
+_PUT_LABELS = upsert(labels).on_conflict_do_nothing()
+
+
+class Difference(NamedTuple):
+    kind: str
+    old: bytes | None
+    new: bytes | None
+
+
+class Writer:
+    def __init__(
+        self, connection: Connection, member: str, cluster_id: str, *, observed: frozenset[str]
+    ) -> None:
+        """Differences are worked out only for the `observed` kinds, since that costs a read."""
+        self._db = connection
+        self._member = member
+        self._cluster_id = cluster_id
+        self._observed = observed
+        self._label_sets: dict[bytes, int] = {}
+        self.differences: list[Difference] = []
+
+    def apply(self, edit: Edit) -> None:
+        match edit:
+            case Retain():
+                self._retain(edit.kinds)
+            case Replace():
+                self._replace(edit)
+            case Update():
+                self._update(edit)
+
+    def _retain(self, kinds: frozenset[str]) -> None:
+        held = select(collections.c.id, collections.c.kind, collections.c.cluster_id)
+        for collection, kind, cluster_id in self._db.execute(
+            held.where(collections.c.member == self._member)
+        ).all():
+            if kind not in kinds or cluster_id != self._cluster_id:
+                self._delete(kind, collection, self._keys(collection))
+                self._db.execute(delete(collections).where(collections.c.id == collection))
+
+    def _replace(self, edit: Replace) -> None:
+        collection = self._collection(edit.kind)
+        if collection is None:
+            new = insert(collections).values(
+                member=self._member, kind=edit.kind, cluster_id=self._cluster_id
+            )
+            collection = self._db.execute(new.returning(collections.c.id)).scalar_one()
+        if not edit.wanted:
+            return
+        gone = {
+            key for key in self._keys(collection) if bucket_of(key, edit.buckets) in edit.wanted
+        }
+        for batch in edit.batches:
+            gone.difference_update(self._put(edit.kind, collection, batch))
+        self._delete(edit.kind, collection, gone)
+        self._check_limits(edit.kind, collection)
+
+    def _update(self, edit: Update) -> None:
+        collection = self._collection(edit.kind)
+        if collection is None:  # The file was replaced. Half a list must not pass for a whole one.
+            raise BadReport(f"the hub no longer has the snapshot of {edit.kind}")
+        self._put(edit.kind, collection, edit.objects)
+        self._delete(edit.kind, collection, edit.deleted)
+        if edit.check_limits:
+            self._check_limits(edit.kind, collection)
+
+    def _put(self, kind: str, collection: int, batch: Sequence[bytes]) -> list[str]:
+        parse, rows, keys = KINDS[kind].message.FromString, [], []
+        for data in batch:
+            try:
+                meta = parse(data).metadata
+                namespace, name = meta.namespace, meta.name
+                if not name or "/" in name or "/" in namespace:
+                    raise ValueError("it has no valid name")
+                label_set = self._label_set(meta.labels)
+            except (DecodeError, ValueError, TypeError) as error:
+                raise BadReport(f"one of the {kind} is malformed: {error}") from error
+            row = {"collection": collection, "namespace": namespace, "name": name}
+            if kind in self._observed and (old := self._db.scalar(_GET, row)) != data:
+                self.differences.append(Difference(kind, old, data))
+            rows.append(row | {"label_set": label_set, "data": data})
+            keys.append(key_of(namespace, name))
+        if rows:
+            self._db.execute(_PUT, rows)
+        return keys
+
+    def _delete(self, kind: str, collection: int, keys: Iterable[str]) -> None:
+        rows = [
+            {"collection": collection, "namespace": namespace, "name": name}
+            for namespace, name in map(split_key, keys)
+        ]
+        if kind in self._observed:
+            olds = (self._db.scalar(_GET, row) for row in rows)
+            self.differences += (Difference(kind, old, None) for old in olds if old is not None)
+        if rows:
+            self._db.execute(_DELETE, rows)
+
+    def _label_set(self, mapping: Mapping[str, str]) -> int:
+        pairs = sorted((key, mapping[key]) for key in mapping)
+        canonical = msgspec.msgpack.encode(pairs)
+        if (label_set := self._label_sets.get(canonical)) is None:
+            if not all(isinstance(text, str) for pair in pairs for text in pair):
+                raise ValueError("a label is not UTF-8")
+            # A cryptographic hash, so that no member can choose the labels of another's objects.
+            label_set = int.from_bytes(hashlib.blake2b(canonical).digest()[:8], signed=True)
+            self._label_sets[canonical] = label_set
+            if pairs:
+                rows = [
+                    {"label_set": label_set, "key": key, "value": value, "number": int64(value)}
+                    for key, value in pairs
+                ]
+                self._db.execute(_PUT_LABELS, rows)
+        return label_set
+
+    def _collection(self, kind: str) -> int | None:
+        found: int | None = self._db.scalar(_COLLECTION, {"member": self._member, "kind": kind})
+        return found
+
+    def _keys(self, collection: int) -> list[str]:
+        names = self._db.execute(_NAMES, {"collection": collection})
+        return [key_of(namespace, name) for namespace, name in names]
+
+    def _check_limits(self, kind: str, collection: int) -> None:
+        count, size = self._db.execute(_SIZE, {"collection": collection}).one()
+        check_size(kind, count, size or 0)
+
+
+def check_size(kind: str, count: int, size: int) -> None:
+    if count > OBJECTS_PER_KIND or size > BYTES_PER_KIND:
+        raise BadReport(
+            f"the {kind} are over the limit of {OBJECTS_PER_KIND} objects and "
+            f"{BYTES_PER_KIND} bytes. Narrow them in the agent config"
+        )
+
+
+def drop_unused_labels(connection: Connection) -> None:
+    in_use = exists().where(objects.c.label_set == labels.c.label_set)
+    connection.execute(delete(labels).where(~in_use))

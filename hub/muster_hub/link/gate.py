@@ -1,0 +1,61 @@
+"""Whether a member's certificate may have a session."""
+
+from grpc import StatusCode
+
+from muster_hub import rights
+from muster_hub.api import MemberCluster
+from muster_hub.identity.callers import check_unexpired
+from muster_hub.identity.enrolments import Enrolments
+from muster_hub.refusal import Refusal
+from muster_kube.cache import Cache
+from muster_kube.client import Client
+from muster_kube.reviews import may
+from muster_proto import link_pb2 as link
+from muster_proto.certificates import Issued
+from muster_proto.version import OLDEST_PROTOCOL, PROTOCOL, VERSION
+
+
+class Gate:
+    def __init__(
+        self, client: Client, members: Cache[MemberCluster], enrolments: Enrolments
+    ) -> None:
+        self._client = client
+        self._members = members
+        self._enrolments = enrolments
+
+    async def admit(self, issued: Issued, hello: link.Hello) -> None:
+        name = issued.claim.subject
+        if not OLDEST_PROTOCOL <= hello.protocol <= PROTOCOL:
+            older = "hub" if hello.protocol > PROTOCOL else "agent"
+            raise Refusal(
+                StatusCode.FAILED_PRECONDITION,
+                f"agent {hello.agent_version[:32]} speaks protocol {hello.protocol}, and hub "
+                f"{VERSION} speaks {OLDEST_PROTOCOL} to {PROTOCOL}. Upgrade the {older}",
+            )
+        if hello.member != name:
+            message = f"this certificate is for {name}, not for {hello.member[:64]!r}"
+            raise Refusal(StatusCode.PERMISSION_DENIED, message)
+        self.check(issued, hello)
+        if not await may(self._client, rights.member_user(name), rights.connect(name)):
+            message = f"{name} has not been granted access. See: muster describe {name}"
+            raise Refusal(StatusCode.PERMISSION_DENIED, message)
+
+    def check(self, issued: Issued, hello: link.Hello) -> None:
+        """All that needs no request, and so can be repeated while the session lasts."""
+        name = issued.claim.subject
+        check_unexpired(issued)
+        holder = self._enrolments.get(name).holder
+        if holder is None or (holder.key, holder.cluster_id) != (issued.key, hello.cluster_id):
+            message = f"this cluster is not enrolled as {name}. Enrol it with: muster join {name}"
+            raise Refusal(StatusCode.UNAUTHENTICATED, message)
+        if self.member(name).spec.suspended:
+            message = f"{name} is suspended. Let it back in with: muster resume {name}"
+            raise Refusal(StatusCode.PERMISSION_DENIED, message)
+
+    def member(self, name: str) -> MemberCluster:
+        member = self._members.get(name)
+        if member is None:
+            raise Refusal(StatusCode.PERMISSION_DENIED, f"there is no MemberCluster {name}")
+        if member.metadata.deletion_timestamp:
+            raise Refusal(StatusCode.PERMISSION_DENIED, f"{name} is leaving the fleet")
+        return member

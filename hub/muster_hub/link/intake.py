@@ -1,0 +1,118 @@
+"""The hub's half of the sync protocol, for one session. It decides, and touches no database.
+
+A snapshot becomes an edit only when its End has arrived, so the inventory never shows part of one.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+from muster_hub.inventory.edits import Edit, Replace, Retain, Update
+from muster_hub.inventory.errors import BadReport
+from muster_hub.inventory.writer import check_size
+from muster_proto import link_pb2 as link
+from muster_proto.digests import bucket_count
+from muster_proto.kinds import KINDS
+from muster_proto.limits import BYTES_PER_KIND, OBJECTS_PER_KIND
+
+# Measuring a kind reads all of it, so that is done only when it may have grown by this share.
+_UNMEASURED_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Compare:
+    """The caller finds the buckets that differ, and passes them to `Intake.want`."""
+
+    kind: str
+    digests: Sequence[int]
+
+
+@dataclass
+class _Snapshot:
+    summary: int
+    buckets: int
+    chunks: IO[bytes]
+    wanted: frozenset[int] = frozenset()
+    objects: int = 0
+
+    def batches(self) -> Iterator[Sequence[bytes]]:
+        with self.chunks:
+            self.chunks.seek(0)
+            while length := int.from_bytes(self.chunks.read(4)):
+                yield link.Chunk.FromString(self.chunks.read(length)).objects
+
+
+class Intake:
+    def __init__(self, spool: Callable[[], IO[bytes]]) -> None:
+        """`spool` makes a temporary file, in which a snapshot waits for its End."""
+        self._spool = spool
+        self._sequence = 0
+        self._snapshots: dict[str, _Snapshot] = {}
+        self._growth: dict[str, float] = {}  # Has the kinds that may be sent deltas.
+        self._scope: frozenset[str] = frozenset()
+
+    def receive(self, report: link.Report) -> Edit | Compare | None:
+        self._sequence += 1
+        if report.sequence != self._sequence:
+            raise BadReport(f"expected message {self._sequence}, got {report.sequence}")
+        kind, what = report.kind, report.WhichOneof("message")
+        if what == "scope":
+            return self._rescope(frozenset(report.scope.kinds))
+        if what == "summary" and kind in self._scope:
+            return self._begin(kind, report.summary)
+        if what == "chunk" and kind in self._snapshots:
+            self._stage(kind, report.chunk)
+            return None
+        if what == "end" and kind in self._snapshots:
+            return self._finish(kind, report.end)
+        if what == "delta" and kind in self._growth:
+            return self._update(kind, report.delta)
+        raise BadReport(f"a message ({what}) for {kind[:64]!r} is out of place")
+
+    def want(self, kind: str, buckets: Sequence[int]) -> link.Want:
+        snapshot = self._snapshots[kind]
+        snapshot.wanted = frozenset(buckets)
+        return link.Want(kind=kind, buckets=buckets, summary=snapshot.summary)
+
+    def close(self) -> None:
+        while self._snapshots:
+            self._snapshots.popitem()[1].chunks.close()
+
+    def _rescope(self, kinds: frozenset[str]) -> Retain:
+        if not kinds <= KINDS.keys():
+            raise BadReport("the scope names a kind that this hub does not know")
+        self.close()
+        self._growth.clear()
+        self._scope = kinds
+        return Retain(kinds)
+
+    def _begin(self, kind: str, summary: link.Summary) -> Compare:
+        if not 0 < len(summary.digests) <= bucket_count(OBJECTS_PER_KIND):
+            raise BadReport(f"the summary of {kind} has {len(summary.digests)} digests")
+        if abandoned := self._snapshots.get(kind):
+            abandoned.chunks.close()
+        self._growth.pop(kind, None)
+        self._snapshots[kind] = _Snapshot(self._sequence, len(summary.digests), self._spool())
+        return Compare(kind, list(summary.digests))
+
+    def _stage(self, kind: str, chunk: link.Chunk) -> None:
+        snapshot = self._snapshots[kind]
+        if not chunk.objects:
+            raise BadReport(f"a chunk of {kind} is empty")
+        data = chunk.SerializeToString()
+        snapshot.objects += len(chunk.objects)
+        check_size(kind, snapshot.objects, snapshot.chunks.tell() + len(data))
+        snapshot.chunks.write(len(data).to_bytes(4) + data)
+
+    def _finish(self, kind: str, end: link.End) -> Replace:
+        if end.objects != self._snapshots[kind].objects:
+            raise BadReport(f"the snapshot of {kind} lacks some of its {end.objects} objects")
+        snapshot = self._snapshots.pop(kind)
+        self._growth[kind] = 0
+        return Replace(kind, snapshot.buckets, snapshot.wanted, snapshot.batches())
+
+    def _update(self, kind: str, delta: link.Delta) -> Update:
+        share = max(len(delta.objects) / OBJECTS_PER_KIND, delta.ByteSize() / BYTES_PER_KIND)
+        due = self._growth[kind] + share > _UNMEASURED_SHARE
+        self._growth[kind] = 0 if due else self._growth[kind] + share
+        return Update(kind, delta.objects, delta.deleted, check_limits=due)

@@ -1,0 +1,197 @@
+"""The gRPC service that member agents call."""
+
+import asyncio
+import math
+import re
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Coroutine
+from datetime import UTC, datetime
+from typing import Any, NoReturn, TypeAlias
+
+import grpc
+import structlog
+from cryptography.exceptions import UnsupportedAlgorithm
+from grpc import StatusCode
+
+from muster_hub.api import MemberCluster
+from muster_hub.identity.callers import caller, check_unexpired
+from muster_hub.identity.enrolments import Enrolments
+from muster_hub.identity.record import Holder
+from muster_hub.identity.trust import Trust
+from muster_hub.inventory.errors import InventoryError
+from muster_hub.link.data import Receiver
+from muster_hub.link.gate import Gate
+from muster_hub.link.pace import Pace
+from muster_hub.link.session import Session
+from muster_hub.link.sessions import Sessions
+from muster_hub.refusal import Refusal, answering
+from muster_proto import link_pb2 as link
+from muster_proto.certificates import Claim, Issued, Request, Role
+from muster_proto.limits import KIB, SESSION_METADATA
+
+Control: TypeAlias = grpc.aio.ServicerContext[link.FromMember, link.FromHub]
+
+log = structlog.get_logger()
+
+_HELLO_SECONDS = 10
+_CONTROL_BYTES = 32 * KIB
+_CLUSTER_ID = re.compile(r"[0-9A-Za-z-]{1,64}")
+
+
+class LinkService:
+    def __init__(
+        self,
+        *,
+        trust: Trust,
+        enrolments: Enrolments,
+        gate: Gate,
+        sessions: Sessions,
+        receiver: Receiver,
+        directions: Callable[[MemberCluster], link.Directions],
+    ) -> None:
+        self._trust = trust
+        self._enrolments = enrolments
+        self._gate = gate
+        self._sessions = sessions
+        self._receiver = receiver
+        self._directions = directions
+        # By key, so that a revoked certificate cannot use up the calls of the name's holder.
+        self._calls: dict[tuple[Claim, str], Pace] = defaultdict(
+            lambda: Pace(per_second=5, burst=50)
+        )
+
+    async def Enrol(
+        self, request: link.EnrolRequest, context: grpc.aio.ServicerContext[Any, Any]
+    ) -> link.Certificate:
+        async with answering(context):
+            invitation = self._caller(context, Role.INVITATION)
+            member = invitation.claim.subject
+            try:
+                key = Request.read(request.signing_request).key
+                if not _CLUSTER_ID.fullmatch(request.cluster_id):
+                    raise ValueError("it names no cluster")
+            except (ValueError, UnsupportedAlgorithm) as error:
+                message = f"the request is not valid: {error}"
+                raise Refusal(StatusCode.INVALID_ARGUMENT, message) from error
+            answer = self._trust.certify_member(member, key)
+            issued = Issued.read(answer.certificate)
+            applicant = Holder(
+                cluster_id=request.cluster_id,
+                key=issued.key,
+                invitation=invitation.key,
+                root=self._trust.authority.id,
+                expires=issued.not_after,
+            )
+            await self._enrolments.enrol(member, applicant)
+            log.info("member enrolled", member=member, cluster_id=request.cluster_id)
+            return answer
+        return link.Certificate()
+
+    async def Control(self, messages: AsyncIterator[link.FromMember], context: Control) -> None:
+        async with answering(context):
+            issued = self._caller(context, Role.MEMBER)
+            messages = aiter(messages)
+            hello = (await _next(messages, within=_HELLO_SECONDS)).hello
+            await self._gate.admit(issued, hello)
+            session = Session(issued, hello, window=self._sessions.window)
+            session.directions = self._directions(self._gate.member(session.member))
+            credit = link.Credit(window=session.first_window)
+            welcome = link.Welcome(session=session.id, directions=session.directions, credit=credit)
+            session.send(link.FromHub(welcome=welcome))
+            self._sessions.open(session)
+            log.info("member connected", member=session.member)
+            try:
+                await _serve(session, self._listen(session, messages), _talk(session, context))
+            finally:
+                self._sessions.close(session)
+                log.info("member disconnected", member=session.member, why=session.ended.result())
+
+    async def Data(
+        self, reports: AsyncIterator[link.Report], context: grpc.aio.ServicerContext[Any, Any]
+    ) -> link.Closed:
+        async with answering(context):
+            issued = self._caller(context, Role.MEMBER)
+            session = self._sessions.get(issued.claim.subject)
+            metadata = tuple(context.invocation_metadata() or ())
+            if (
+                session is None
+                or session.has_data_stream
+                or session.issued.key != issued.key
+                or (SESSION_METADATA, session.id) not in metadata
+            ):
+                raise Refusal(StatusCode.ABORTED, "this is not the member's newest session")
+            session.has_data_stream = True
+            await _serve(session, self._receiver.run(session, reports))
+        return link.Closed()
+
+    def _caller(self, context: grpc.aio.ServicerContext[Any, Any], role: Role) -> Issued:
+        issued = caller(context, role)
+        if self._calls[issued.claim, issued.key].take():
+            raise Refusal(StatusCode.RESOURCE_EXHAUSTED, "this certificate is calling too often")
+        return issued
+
+    async def _listen(self, session: Session, messages: AsyncIterator[link.FromMember]) -> NoReturn:
+        pace = Pace(per_second=20, burst=100)
+        while True:
+            heartbeat = (await _next(messages, within=session.patience())).heartbeat
+            skew = heartbeat.sent_at - time.time()
+            session.clock_skew = skew if heartbeat.sent_at and math.fabs(skew) < 1e9 else 0
+            if heartbeat.HasField("state"):
+                session.state = heartbeat.state
+                self._sessions.changed(session.member)
+            check_unexpired(session.issued)
+            self._renew_if_due(session)
+            while wait := pace.take():
+                await asyncio.sleep(wait)
+
+    def _renew_if_due(self, session: Session) -> None:
+        root = self._trust.authority.id
+        behind = session.state and root not in (session.state.root, session.renewed_root)
+        if behind or self._trust.is_due(session.issued, datetime.now(UTC)):
+            key = session.issued.certificate.public_key()
+            renewal = self._trust.certify_member(session.member, key)
+            session.issued, session.renewed_root = Issued.read(renewal.certificate), root
+            session.send(link.FromHub(renewal=renewal))
+            self._sessions.changed(session.member)
+
+
+async def _serve(session: Session, *work: Coroutine[Any, Any, NoReturn]) -> NoReturn:
+    """Runs one of a session's streams. Whatever ends either of them ends both."""
+
+    async def until_refused(job: Coroutine[Any, Any, NoReturn]) -> None:
+        try:
+            await job
+        except Refusal as refusal:
+            session.end(refusal)
+        except InventoryError as error:
+            session.end(Refusal(StatusCode.UNAVAILABLE, str(error)))
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            running = [tasks.create_task(until_refused(job), name=session.member) for job in work]
+            await asyncio.shield(session.ended)
+            for task in running:
+                task.cancel()
+    finally:
+        session.end(Refusal(StatusCode.CANCELLED, "the agent closed its connection"))
+    why = session.ended.result()
+    raise Refusal(why.code, str(why))
+
+
+async def _talk(session: Session, context: Control) -> NoReturn:
+    while True:
+        await context.write(await session.next_to_send())
+
+
+async def _next(messages: AsyncIterator[link.FromMember], *, within: float) -> link.FromMember:
+    try:
+        async with asyncio.timeout(within):
+            message = await anext(messages, None)
+    except TimeoutError as error:
+        raise Refusal(StatusCode.DEADLINE_EXCEEDED, f"nothing came for {within:g} s") from error
+    if message is None:
+        raise Refusal(StatusCode.CANCELLED, "the agent closed its connection")
+    if message.ByteSize() > _CONTROL_BYTES:
+        raise Refusal(StatusCode.INVALID_ARGUMENT, f"a message is over {_CONTROL_BYTES} bytes")
+    return message

@@ -1,0 +1,1 @@
+"""The MemberCluster reconciler and its parts."""

@@ -1,0 +1,276 @@
+"""Reconciles one MemberCluster from current state. It is the only writer of status."""
+
+import time
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from grpc import StatusCode
+from msgspec.structs import replace
+
+from muster_hub import names
+from muster_hub.api import ConditionType, KindState, MemberCluster, MemberStatus
+from muster_hub.caches import Caches
+from muster_hub.config.config_maps import Choice, ConfigMaps
+from muster_hub.identity.enrolments import Enrolments
+from muster_hub.identity.invitations import Invitations
+from muster_hub.identity.record import Holder
+from muster_hub.identity.trust import Trust
+from muster_hub.inventory.edits import Retain
+from muster_hub.inventory.inventory import Inventory
+from muster_hub.link.gate import Gate
+from muster_hub.link.sessions import Sessions
+from muster_hub.members.access import Access
+from muster_hub.members.events import Recorder
+from muster_hub.members.status import Absent, Connected, Facts, status_of
+from muster_hub.refusal import Refusal
+from muster_kube.client import Client
+from muster_kube.conditions import Verdict, flips, is_true
+from muster_kube.errors import ApiError, ConfigError, KubeError, has_code
+from muster_kube.queue import WorkQueue
+from muster_kube.resource import Metadata
+from muster_proto import link_pb2 as link
+from muster_proto.kinds import KINDS
+
+_FIGURES_SECONDS = 30.0
+_REGRANT_SECONDS = 5.0
+
+
+class Reconciler:
+    def __init__(
+        self,
+        client: Client,
+        caches: Caches,
+        *,
+        trust: Trust,
+        enrolments: Enrolments,
+        invitations: Invitations,
+        gate: Gate,
+        sessions: Sessions,
+        inventory: Inventory,
+    ) -> None:
+        self._members = caches.members
+        self._trust = trust
+        self._enrolments = enrolments
+        self._invitations = invitations
+        self._gate = gate
+        self._sessions = sessions
+        self._inventory = inventory
+        self._access = Access(client, caches)
+        self._config_maps = ConfigMaps(client, caches.config_maps)
+        self._written: dict[str, float] = {}
+        self.recorder = Recorder(client)
+        self.queue = WorkQueue("members", self._reconcile, workers=16)
+
+        caches.members.on_change(lambda member: self.queue.add(member.name))
+        for cache in (caches.namespaces, caches.roles, caches.bindings, caches.secrets):
+            cache.on_change(self._notice)
+        caches.config_maps.on_change(self._notice)
+        sessions.subscribe(self.queue.add)
+
+    def directions(self, member: MemberCluster) -> link.Directions:
+        config = self._config_maps.choose(member).config
+        return link.Directions(
+            config=config.message if config else None,
+            ready_to_join=is_true(member.status.conditions, ConditionType.READY_TO_JOIN),
+            addresses=self._trust.addresses,
+        )
+
+    def objects_changed(self, member: str) -> None:
+        self.queue.add_after(member, _FIGURES_SECONDS)
+
+    def reconcile_all(self) -> None:
+        for name in self._members.informer.encoded:
+            self.queue.add(name)
+
+    def _notice(self, changed: Metadata) -> None:
+        place = changed.namespace or changed.name
+        if place.startswith(names.MEMBER_NAMESPACE_PREFIX):
+            self.queue.add(place.removeprefix(names.MEMBER_NAMESPACE_PREFIX))
+        elif member := changed.labels.get(names.MEMBER_LABEL):
+            self.queue.add(member)
+        elif changed.name == names.DEFAULTS_CONFIG_MAP:
+            self.reconcile_all()
+
+    async def _reconcile(self, name: str) -> None:
+        self._recheck_session(name)
+        member = self._members.get(name)
+        if member is None:
+            # Deletes nothing on the cluster: in a restore, the MemberCluster may simply come last.
+            await self._forget(name)
+        elif member.metadata.deletion_timestamp:
+            await self._leave(member)
+        else:
+            await self._serve(member)
+
+    def _recheck_session(self, name: str) -> None:
+        if session := self._sessions.get(name):
+            try:
+                self._gate.check(session.issued, session.hello)
+            except Refusal as refusal:
+                session.end(refusal)
+            except ConfigError as error:
+                session.end(Refusal(StatusCode.UNAVAILABLE, str(error)))
+
+    async def _serve(self, member: MemberCluster) -> None:
+        name, finalizers = member.metadata.name, member.metadata.finalizers
+        if names.FINALIZER not in finalizers:  # First, so that nothing is made that could be left.
+            changes = {"metadata": {"finalizers": [*finalizers, names.FINALIZER]}}
+            member = await self._members.patch(member, changes)
+        self._direct(member)
+        choice = self._config_maps.choose(member)
+
+        # A step that fails must not keep status from saying so. It is raised afterwards.
+        failure: KubeError | None = None
+        access: Verdict | None = None
+        try:
+            access = await self._grant(member)
+            if access.reason != "NamespaceTerminating":
+                await self._config_maps.keep_default(member, choice.config)
+        except ApiError as error:
+            if access is None and not member.spec.suspended and error.transient:
+                raise  # Nothing was learnt, so nothing flips.
+            failure = error
+            access = access or _ungranted(member, error)
+        if not access.holds and not member.spec.suspended:
+            self.queue.add_after(name, _REGRANT_SECONDS)
+            if session := self._sessions.get(name):
+                session.end(Refusal(StatusCode.PERMISSION_DENIED, access.message))
+
+        member = await self._write_status(member, access, choice)
+        self._direct(member)
+        if failure:
+            raise failure
+
+    async def _grant(self, member: MemberCluster) -> Verdict:
+        name = member.metadata.name
+        if member.spec.suspended:
+            await self._access.revoke(name)
+        if not await self._access.ensure_namespace(name):
+            message = f"Namespace {names.member_namespace(name)} is being deleted. It will be back."
+            return Verdict(False, "NamespaceTerminating", message)
+        return _suspended(name) if member.spec.suspended else await self._access.grant(name)
+
+    def _direct(self, member: MemberCluster) -> None:
+        if session := self._sessions.get(member.metadata.name):
+            session.direct(self.directions(member))
+
+    async def _leave(self, member: MemberCluster) -> None:
+        name, finalizers = member.metadata.name, member.metadata.finalizers
+        leaving = Verdict(False, "Leaving", "The member is leaving the fleet.")
+        try:
+            member = await self._write_status(member, leaving, self._config_maps.choose(member))
+        except ApiError as error:
+            if not has_code(error, HTTPStatus.NOT_FOUND):
+                raise
+        if names.FINALIZER not in finalizers:
+            return
+        await self._access.revoke(name)
+        await self._inventory.forget(name)
+        if member.spec.deletion_policy != "Retain":
+            await self._enrolments.revoke(name)
+            await self._invitations.withdraw(name)
+            await self._access.remove_namespace(name)
+        others = [finalizer for finalizer in finalizers if finalizer != names.FINALIZER]
+        await self._members.patch(member, {"metadata": {"finalizers": others}})
+
+    async def _forget(self, name: str) -> None:
+        self._access.forget(name)
+        self._sessions.forget(name)
+        if self._written.pop(name, None) is not None:
+            await self._inventory.forget(name)
+
+    async def _write_status(
+        self, member: MemberCluster, access: Verdict, choice: Choice
+    ) -> MemberCluster:
+        name, old = member.metadata.name, member.status
+        holder, problem = await self._enrolment(member, choice)
+        if old.cluster_id and holder and holder.cluster_id != old.cluster_id:
+            await self._drop_predecessor(name, holder)
+        facts = Facts(
+            access=access,
+            holder=holder,
+            enrolment_problem=problem,
+            choice=choice,
+            contact=self._contact(name, choice),
+            counts=await self._inventory.counts(name),
+        )
+        new = status_of(member, facts, datetime.now(UTC))
+        if not self._is_due(name, old, new):
+            return member
+        member = await self._members.replace(replace(member, status=new), subresource="status")
+        self._written[name] = time.monotonic()
+        for flipped in flips(old.conditions, new.conditions):
+            self.recorder.record(member, flipped)
+        return member
+
+    async def _drop_predecessor(self, name: str, holder: Holder) -> None:
+        """Takes out what a replaced cluster reported, and nothing that the new one has."""
+        await self._inventory.write(name, holder.cluster_id, Retain(frozenset(KINDS)))
+
+    def _is_due(self, name: str, old: MemberStatus, new: MemberStatus) -> bool:
+        wait = self._written.setdefault(name, 0) + _FIGURES_SECONDS - time.monotonic()
+        if new == old:
+            return False
+        if replace(new, figures=old.figures) != old or wait <= 0:
+            return True
+        self.queue.add_after(name, wait)
+        return False
+
+    async def _enrolment(self, member: MemberCluster, choice: Choice) -> tuple[Holder | None, str]:
+        """The name's holder, with what its session has shown since; or what keeps it from one."""
+        name = member.metadata.name
+        try:
+            holder = self._enrolments.get(name).holder
+            if expires := await self._invitations.publish(member):
+                self.queue.add_after(name, (expires - datetime.now(UTC)).total_seconds() + 0.1)
+        except ConfigError as error:
+            return None, f"{str(error)[0].upper()}{str(error)[1:]}."
+
+        session = self._sessions.get(name)
+        if holder is None or session is None or session.issued.key != holder.key:
+            return holder, ""
+        config, scope = choice.config, session.scope
+        complete = config and scope is not None and session.committed >= set(config.kinds)
+        # While the name's status is still its last holder's, the gate must first be seen to close.
+        shown = member.status.cluster_id in ("", holder.cluster_id)
+        record = await self._enrolments.update_holder(
+            name,
+            holder.key,
+            synced=holder.synced or bool(complete and shown),
+            root=(session.state and session.state.root[:64]) or holder.root,
+            expires=max(holder.expires, session.issued.not_after),
+        )
+        return record.holder, ""
+
+    def _contact(self, name: str, choice: Choice) -> Connected | Absent:
+        now, session = time.monotonic(), self._sessions.get(name)
+        if session is None:
+            absence = self._sessions.absence(name)
+            settling = self._wait_until(name, absence.counts_from, now)
+            return Absent(reason=absence.reason, message=absence.message, settling=settling)
+        if session.state is None:  # Its first heartbeat is on the way, or the session will end.
+            return Absent(reason="Connecting", message="The agent is connecting.", settling=True)
+        kinds = tuple(map(session.kind_status, choice.config.kinds if choice.config else ()))
+        syncing = any(kind.state is KindState.SYNCING for kind in kinds)
+        return Connected(
+            agent_version=session.hello.agent_version,
+            state=session.state,
+            kinds=kinds,
+            clock_skew=session.clock_skew,
+            settling=syncing and self._wait_until(name, session.settles_at, now),
+        )
+
+    def _wait_until(self, name: str, deadline: float, now: float) -> bool:
+        if now < deadline:
+            self.queue.add_after(name, deadline - now)
+        return now < deadline
+
+
+def _suspended(name: str) -> Verdict:
+    return Verdict(False, "Suspended", f"It is suspended. Resume it with: muster resume {name}")
+
+
+def _ungranted(member: MemberCluster, error: ApiError) -> Verdict:
+    if member.spec.suspended:
+        return _suspended(member.metadata.name)
+    return Verdict(False, "GrantFailed", f"The hub cannot write the member's grant: {error}")

@@ -1,0 +1,8 @@
+"""Where the agent keeps its things on a member cluster."""
+
+NAMESPACE = "muster-agent"
+SERVICE_ACCOUNT = "muster-agent"
+
+IDENTITY_SECRET = "identity"
+INVITATION_SECRET = "invitation"
+STANDING_CONFIG_MAP = "standing"

@@ -62,6 +62,10 @@ def write_events(format: Format, out: TextIO, change: str, batch: Sequence[Docum
     out.flush()
 
 
+def write_manifests(out: TextIO, manifests: Sequence[Document]) -> None:
+    out.writelines("---\n" + _yaml(manifest) for manifest in manifests)
+
+
 def _json(value: object) -> str:
     return _ascii(msgspec.json.format(msgspec.json.encode(value), indent=4))
 

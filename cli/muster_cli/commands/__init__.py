@@ -1,0 +1,1 @@
+"""The command line. These modules import only what `--help` needs, and the rest on use."""

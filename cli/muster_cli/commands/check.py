@@ -1,0 +1,5 @@
+"""muster check"""
+
+import typer
+
+app = typer.Typer()

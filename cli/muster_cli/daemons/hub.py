@@ -1,0 +1,30 @@
+"""Runs the hub until it is stopped."""
+
+from muster_cli.errors import Failure
+from muster_cli.fleet.hub import require_installed
+from muster_hub.hub import Options, open_hub
+from muster_hub.inventory.errors import InventoryError
+from muster_hub.metrics import measure
+from muster_kube import logs
+from muster_kube.client import Client
+from muster_kube.errors import first_of
+from muster_kube.kubeconfig import Target
+from muster_kube.lease import LeaseLost
+from muster_kube.operations import serving
+
+
+async def serve(target: Target, options: Options, metrics: tuple[str, int] | None) -> None:
+    logs.configure()
+    try:
+        async with (
+            Client(target) as client,
+            open_hub(client, options) as (hub, lease),
+            serving(metrics, is_ready=lambda: hub.is_serving, measure=lambda: measure(hub)),
+        ):
+            await require_installed(client)
+            async with lease.holding():
+                await hub.run()
+    except* LeaseLost as errors:
+        raise Failure(f"the hub has lost its Lease: {first_of(errors)}. Start it again") from None
+    except* InventoryError as errors:
+        raise Failure(str(first_of(errors))) from None

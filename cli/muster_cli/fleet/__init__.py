@@ -1,0 +1,1 @@
+"""Talks to a fleet through its hub cluster."""

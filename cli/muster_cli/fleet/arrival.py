@@ -1,0 +1,104 @@
+"""Shows a join's progress until the member has joined, and explains one that does not."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+
+from muster_cli import progress
+from muster_cli.deadlines import deadline
+from muster_cli.errors import Failure
+from muster_cli.fleet.waiting import current, wake
+from muster_cli.fleet.watching import following
+from muster_hub.api import ConditionType, MemberCluster
+from muster_kube.client import Client
+from muster_kube.models import ConfigMap, cluster_id
+from muster_member import names
+from muster_member.standing import Reason, Standing
+
+_STEPS = (
+    ConditionType.ACCESS_GRANTED,
+    ConditionType.INITIAL_SYNC_COMPLETE,
+    ConditionType.READY_TO_JOIN,
+    ConditionType.JOINED,
+)
+_HOPELESS = (Reason.INVITATION_REFUSED, Reason.INCOMPATIBLE)
+_SILENT = (
+    "The agent has not started. See why with: "
+    f"kubectl -n {names.NAMESPACE} describe pods, or run it if it is external"
+)
+
+
+class _Progress:
+    def __init__(self, name: str, *, cluster: str, invitation: str | None) -> None:
+        self._name = name
+        self._cluster = cluster
+        self._invitation = invitation
+        self._shown: set[str] = set()
+        self._standing: Standing | None = None
+        self._hub_says = ""
+
+    def from_agent(self, standing: Standing | None) -> bool:
+        """What it wrote before it had seen this invitation is about an earlier join."""
+        if standing is None or self._invitation not in (None, standing.invitation):
+            return False
+        self._standing = standing
+        if standing.reason in _HOPELESS and self._invitation:
+            raise Failure(f"{self._name} cannot join: {standing.message}")
+        if standing.reason not in (Reason.CONNECTED, Reason.JOINED):
+            self._once(standing.reason, progress.note, f"The agent waits: {standing.message}")
+        return standing.reason == Reason.JOINED
+
+    def from_hub(self, member: MemberCluster | None) -> bool:
+        if member is None:
+            raise Failure(f"{self._name} was deleted on the hub. Run this again")
+        for step in _STEPS:
+            condition = current(member, step)
+            ours = step is ConditionType.ACCESS_GRANTED or member.status.cluster_id == self._cluster
+            if not (condition and condition.is_true and ours):
+                self._hub_says = condition.message if condition and not condition.is_true else ""
+                return False
+            self._once(step, progress.done, f"{self._name}: {step}")
+        return True
+
+    def obstacle(self) -> str:
+        if self._standing is None:
+            return _SILENT
+        connected = self._standing.reason in (Reason.CONNECTED, Reason.JOINED)
+        return (connected and self._hub_says) or f"The agent says: {self._standing.message}"
+
+    def _once(self, key: str, say: Callable[[str], None], text: str) -> None:
+        if key not in self._shown:
+            self._shown.add(key)
+            say(text)
+
+
+async def await_arrival(
+    client: Client,
+    name: str,
+    *,
+    hub_client: Client | None = None,
+    invitation: str | None,
+    timeout: float,
+) -> None:
+    seen = _Progress(name, cluster=await cluster_id(client), invitation=invitation)
+    changed = asyncio.Event()
+    async with (
+        deadline(timeout, lambda: f"{name} has not joined after {timeout:g} s. {seen.obstacle()}"),
+        AsyncExitStack() as stack,
+    ):
+        standing = await stack.enter_async_context(
+            following(
+                client, ConfigMap, names.STANDING_CONFIG_MAP, names.NAMESPACE, changed=changed
+            )
+        )
+        member = None
+        if hub_client:
+            on_hub = following(hub_client, MemberCluster, name, changed=changed)
+            member = await stack.enter_async_context(on_hub)
+        while True:
+            changed.clear()
+            hub_agrees = seen.from_hub(member()) if member else True
+            if seen.from_agent(Standing.of(standing())) and hub_agrees:
+                break
+            await wake(changed)
+    progress.done(f"{name} has joined the fleet")

@@ -1,0 +1,72 @@
+"""What the hub cluster's API says about the hub and its members."""
+
+from http import HTTPStatus
+
+from muster_cli.errors import Failure
+from muster_hub import names
+from muster_hub.api import MemberCluster
+from muster_hub.info import Info
+from muster_kube.client import Client
+from muster_kube.errors import ApiError
+from muster_kube.lease import is_held
+from muster_kube.models import ConfigMap
+
+HUB_DOWN = (
+    "the hub is not running (its Lease has expired). "
+    f"Start it, or see why with: kubectl -n {names.NAMESPACE} logs deployment/muster-hub"
+)
+
+
+async def is_installed(client: Client) -> bool:
+    try:
+        await client.request("GET", MemberCluster.resource.path(), params={"limit": "1"})
+    except ApiError as error:
+        if error.code == HTTPStatus.NOT_FOUND:
+            return False
+        raise
+    return True
+
+
+async def require_installed(client: Client) -> None:
+    if not await is_installed(client):
+        raise Failure(
+            f"Muster is not installed on {client.context.name}. "
+            "Pass the hub's --context, or run: muster hub install"
+        )
+
+
+async def is_running(client: Client) -> bool:
+    return await is_held(client, name=names.LEASE, namespace=names.NAMESPACE)
+
+
+async def require_running(client: Client) -> None:
+    if not await is_running(client):
+        await require_installed(client)
+        raise Failure(HUB_DOWN)
+
+
+async def read_info(client: Client) -> Info | None:
+    """`None` until the hub has started for the first time."""
+    found = await client.get(ConfigMap, names.INFO_CONFIG_MAP, names.NAMESPACE)
+    return Info.read(found) if found else None
+
+
+async def require_info(client: Client, *, address: bool = True) -> Info:
+    await require_running(client)
+    info = await read_info(client)
+    if info is None:
+        raise Failure("the hub is starting, or waiting for its CA. Try again, or see its log")
+    if address and not info.addresses:
+        raise Failure(
+            "the hub has no address yet. Wait for its load balancer, "
+            "or give it one with: muster hub install --address HOST:PORT"
+        )
+    return info
+
+
+async def require_member(client: Client, name: str) -> MemberCluster:
+    member = await client.get(MemberCluster, name)
+    if member is None:
+        await require_installed(client)
+        raise Failure(f"there is no member {name}. List them with: muster members")
+    return member

@@ -1,0 +1,61 @@
+"""Moves a fleet to a new CA. The hub renews each member, and retires the old root by itself."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from muster_cli import progress
+from muster_cli.deadlines import deadline
+from muster_cli.errors import Failure
+from muster_cli.fleet import hub
+from muster_hub import names
+from muster_hub.identity.authority import Authority
+from muster_hub.identity.record import SECRET_TYPE, Record
+from muster_kube.client import Client
+from muster_kube.kubeconfig import Target
+from muster_kube.models import Secret
+
+
+async def rotate(target: Target, *, timeout: float) -> None:
+    async with Client(target) as client:
+        await hub.require_running(client)
+        secret, authority, behind = await _read(client)
+        if authority.retiring:
+            progress.note("A rotation is under way")
+        else:
+            authority = authority.successor(datetime.now(UTC))
+            await client.replace(replace(secret, data=authority.secret().data))
+            progress.done(f"Made the new CA {authority.id[:16]}. Both roots are trusted for now")
+
+        def why() -> str:
+            return (
+                f"these have not moved to the new CA: {', '.join(behind) or 'none'}. The old root "
+                "stays until each connects or leaves. Run this again to see how it stands"
+            )
+
+        _, authority, behind = await _read(client)
+        async with deadline(timeout, why):
+            while authority.retiring:
+                await asyncio.sleep(0.25)
+                _, authority, behind = await _read(client)
+    progress.done("Every member has moved, and the old root is no longer trusted")
+
+
+async def _read(client: Client) -> tuple[Secret, Authority, list[str]]:
+    secrets = await client.list(Secret, names.NAMESPACE)
+    secret = next((each for each in secrets if each.metadata.name == names.CA_SECRET), None)
+    if secret is None:
+        raise Failure("the hub has no CA yet. See: muster check")
+    authority, now = Authority.read(secret), datetime.now(UTC)
+    records = (
+        Record.read(each.metadata.labels.get(names.MEMBER_LABEL, ""), each)
+        for each in secrets
+        if each.type == SECRET_TYPE
+    )
+    behind = [
+        record.member if record.holder else f"{record.member} (an open invitation)"
+        for record in records
+        if record.roots(now) - {authority.id}
+    ]
+    return secret, authority, behind

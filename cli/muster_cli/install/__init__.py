@@ -1,0 +1,1 @@
+"""Puts the hub and the agent on clusters, and takes them off again."""

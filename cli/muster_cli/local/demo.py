@@ -1,0 +1,102 @@
+"""A local fleet, and a tour of it."""
+
+import asyncio
+import contextlib
+import shlex
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from muster_cli import progress
+from muster_cli.deadlines import deadline
+from muster_cli.errors import Failure
+from muster_cli.local import programs, samples
+from muster_cli.local.fleet import MUSTER, LocalFleet
+from muster_kube.client import Client
+
+_POD = ("web-0", "shop")
+
+
+async def demo(*, once: bool) -> None:
+    with tempfile.TemporaryDirectory(prefix="muster-demo-") as directory:
+        fleet = LocalFleet(Path(directory))
+        try:
+            await _tour(fleet)
+            if not once:
+                await _suggest(fleet)
+                await asyncio.Event().wait()
+        finally:
+            await fleet.processes.stop_all()
+            progress.done("The fleet is stopped, and its files are removed")
+
+
+async def _tour(fleet: LocalFleet) -> None:
+    _heading("Start a hub cluster and three members")
+    await fleet.start_clusters(3)
+    await fleet.fill()
+    _heading("Install the hub")
+    await fleet.start_hub()
+    for cluster in fleet.members:
+        _heading(f"Join {cluster.name}" + (", which has no pods" * (cluster is fleet.members[2])))
+        await fleet.join(cluster)
+    for command in (("members",), ("get", "pods", "-A")):
+        _heading(f"$ muster {shlex.join(command)}")
+        await fleet.run(*command)
+    await _show_a_change(fleet)
+
+
+async def _show_a_change(fleet: LocalFleet) -> None:
+    (name, namespace), cluster = _POD, fleet.members[0]
+    command = ("get", "pods", name, "-n", namespace, "--member", cluster.name, "-w")
+    _heading(f"$ muster {shlex.join(command)}")
+    watch = await asyncio.create_subprocess_exec(
+        *MUSTER,
+        *command,
+        env=fleet.environment,
+        stdout=asyncio.subprocess.PIPE,
+        start_new_session=True,
+    )
+
+    async def next_line() -> str:
+        assert watch.stdout
+        if not (line := await watch.stdout.readline()):
+            raise Failure("the watch ended early")
+        return line.decode()
+
+    try:
+        async with deadline(30, "the change did not arrive"), Client(cluster.target) as client:
+            print(await next_line(), await next_line(), sep="", end="", flush=True)
+            progress.note(f"Making {name} crash on {cluster.name}")
+            began = time.perf_counter()
+            await samples.create(client, samples.pod(name, namespace, state="CrashLoopBackOff"))
+            line, seconds = await next_line(), time.perf_counter() - began
+            print(line, end="", flush=True)
+            progress.done(f"The change arrived {seconds * 1000:.0f} ms after the write began")
+    finally:
+        if watch.returncode is None:
+            watch.kill()
+        await watch.wait()
+
+
+async def _suggest(fleet: LocalFleet) -> None:
+    folders = [Path(sys.executable).parent]
+    with contextlib.suppress(Failure):  # The user may have a kubectl of their own.
+        folders.append((await programs.find("kubectl"))["kubectl"].parent)
+    path = shlex.quote(":".join(map(str, folders)))
+    _heading("The fleet stays up until you press Ctrl-C. In another terminal, try:")
+    print(
+        f"""\
+export KUBECONFIG={shlex.quote(str(fleet.kubeconfig))} PATH={path}:"$PATH"
+muster describe member-1
+muster get pods -A -l app=web -o wide
+muster get services -A --member member-2 -o json
+muster suspend member-2 && muster get nodes; muster resume member-2
+muster get pods -A -w &
+kubectl --context member-3 run hello --image hello""",
+        flush=True,
+    )
+
+
+def _heading(text: str) -> None:
+    print(f"\n\x1b[1m{text}\x1b[0m" if sys.stderr.isatty() else f"\n{text}", file=sys.stderr)

@@ -1,0 +1,62 @@
+"""Runs a command's coroutine, and turns its failures into one line each."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+from collections.abc import Coroutine
+from http import HTTPStatus
+from typing import Any
+
+import uvloop
+
+from muster_cli.errors import Failure
+from muster_kube.errors import ApiError, KubeError, Unreachable, first_of
+
+_NEXT_STEPS = {
+    HTTPStatus.UNAUTHORIZED.value: "Log in to the cluster again",
+    HTTPStatus.FORBIDDEN.value: "Ask the cluster's admin for that right, or pass another --context",
+    HTTPStatus.UNPROCESSABLE_ENTITY.value: "Correct that value",
+}
+
+
+def run(command: Coroutine[Any, Any, None], *, until_stopped: bool = False) -> None:
+    """SIGINT, SIGTERM and SIGHUP cancel it. With `until_stopped`, that is how it ends well."""
+    received: list[int] = []
+
+    async def supervised() -> None:
+        task = asyncio.current_task()
+        assert task
+
+        def stop(number: int) -> None:
+            # `make` passes signals on, and a second cancellation would cut the tidying short.
+            if not received:
+                task.cancel()
+            received.append(number)
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number is signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        await command
+
+    gc.freeze()
+    gc.enable()
+    try:
+        uvloop.run(supervised())
+        sys.stdout.flush()
+    except BrokenPipeError:  # As in `muster get pods | head`: the reader has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except asyncio.CancelledError:
+        if not until_stopped:
+            raise SystemExit(128 + received[0]) from None
+    except (KubeError, ExceptionGroup) as error:
+        raise explained(first_of(error)) from None
+
+
+def explained(error: BaseException) -> BaseException:
+    if isinstance(error, Unreachable):
+        return Failure(f"{error}. Check that the cluster is up, and the context is the right one")
+    if isinstance(error, ApiError):
+        return Failure(f"{error}. {_NEXT_STEPS.get(error.code, 'Try again')}")
+    return Failure(str(error)) if isinstance(error, KubeError) else error

@@ -1,0 +1,1 @@
+"""Benchmarks against real API servers. Run them with `make bench`."""

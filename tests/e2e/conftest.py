@@ -1,0 +1,52 @@
+"""Real control planes, shared by the end-to-end tests."""
+
+import shutil
+
+import pytest
+
+from muster_cli.local import programs
+from muster_cli.local.control_planes import ControlPlanes
+from muster_cli.local.processes import Processes
+
+
+@pytest.fixture(scope="session")
+def find_programs(ambient_proxies):
+    """`programs.find`, with the developer's proxy settings back in place while it runs."""
+
+    async def find(*names):
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in ambient_proxies.items():
+                patch.setenv(name, value)
+            return await programs.find(*names)
+
+    return find
+
+
+@pytest.fixture(scope="session", autouse=True)
+async def control_plane_programs(find_programs):
+    """Fetched first, so that no test, and no command that a test runs, has to download them."""
+    return await find_programs("etcd", "kube-apiserver", "kube-controller-manager")
+
+
+@pytest.fixture(scope="session")
+async def processes(tmp_path_factory):
+    owner = Processes(tmp_path_factory.mktemp("planes"))
+    try:
+        yield owner
+    finally:
+        await owner.stop_all()
+        # pytest keeps the folders of recent runs. The logs are worth that; etcd's data is not.
+        shutil.rmtree(owner.directory / "control-planes", ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+async def planes(processes):
+    """Each cluster needs a name of its own, and takes 300 MB until it is stopped."""
+    return ControlPlanes(processes.directory, processes)
+
+
+@pytest.fixture(scope="session")
+async def cluster(planes):
+    """Shared by many tests, so work in a namespace of your own and never stop it."""
+    [scratch] = await planes.start("scratch")
+    return scratch

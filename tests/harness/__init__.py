@@ -1,0 +1,1 @@
+"""What tests use to set up clusters, break connections and wait for results."""

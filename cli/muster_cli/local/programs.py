@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from muster_cli.errors import Failure
+from muster_cli.files import cache_dir
 
 _CHANNEL = "conda-forge"
 _DOWNLOAD_SECONDS = 900
@@ -27,7 +28,7 @@ class _Package:
 
     @property
     def prefix(self) -> Path:
-        return _cache() / "programs" / f"{self.name}-{self.version}"
+        return cache_dir() / "programs" / f"{self.name}-{self.version}"
 
     @property
     def receipt(self) -> Path:
@@ -46,14 +47,28 @@ _PACKAGES = {
     "kube-controller-manager": _Package("kubernetes-server", _KUBERNETES),
     "kubectl": _Package("kubernetes-client", _KUBERNETES),
     "helm": _Package("kubernetes-helm", "4.2.0"),
-    "promtool": _Package("prometheus", "2.34.0"),
+    "prometheus": _Package("prometheus", "2.34.0"),
 }
 
 
 async def find(*names: str) -> dict[str, Path]:
-    """Each program's path: in `MUSTER_BIN_DIR` if that is set, else in the user's cache."""
+    """Each program's path: in `MUSTER_BIN_DIR` if that is set, else in the user's cache.
+
+    One that no package holds, such as promtool, must be on `PATH`.
+    """
     if folder := os.environ.get("MUSTER_BIN_DIR"):
         return _in_folder(Path(folder).expanduser().absolute(), names)
+    found = {name: _on_path(name) for name in names if name not in _PACKAGES}
+    return found | await _in_cache(tuple(name for name in names if name in _PACKAGES))
+
+
+def _on_path(name: str) -> Path:
+    if path := shutil.which(name):
+        return Path(path)
+    raise Failure(f"{name} is not on PATH and cannot be downloaded. Install it, then try again")
+
+
+async def _in_cache(names: tuple[str, ...]) -> dict[str, Path]:
     if _missing(names):
         try:
             async with _cache_lock():
@@ -61,7 +76,7 @@ async def find(*names: str) -> dict[str, Path]:
                     await _install(packages, instead=_own_folder_hint(names))
         except OSError as error:
             raise Failure(
-                f"cannot write to {_cache()}: {error.strerror}. "
+                f"cannot write to {cache_dir()}: {error.strerror}. "
                 "Set XDG_CACHE_HOME to a folder that you can write to"
             ) from error
     return {name: _PACKAGES[name].prefix / "bin" / name for name in names}
@@ -82,11 +97,6 @@ def _own_folder_hint(names: tuple[str, ...]) -> str:
     return f"MUSTER_BIN_DIR to a folder that holds {', '.join(names)}"
 
 
-def _cache() -> Path:
-    configured = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    return (configured if configured.is_absolute() else Path.home() / ".cache") / "muster"
-
-
 def _missing(names: tuple[str, ...]) -> list[_Package]:
     wanted: dict[_Package, list[str]] = {}
     for name in names:
@@ -97,8 +107,8 @@ def _missing(names: tuple[str, ...]) -> list[_Package]:
 @asynccontextmanager
 async def _cache_lock() -> AsyncIterator[None]:
     """The kernel drops the lock with its holder, so a killed install blocks nobody."""
-    _cache().mkdir(parents=True, exist_ok=True)
-    with (_cache() / "install.lock").open("w") as file:
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    with (cache_dir() / "install.lock").open("w") as file:
         while True:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -116,12 +126,12 @@ async def _install(packages: list[_Package], *, instead: str) -> None:
         import rattler
     except ImportError as error:
         raise Failure(
-            "downloading programs needs the demo extra. Run: pip install 'muster-fleet[demo]'"
+            "downloading programs needs the demo extra. In Muster's source, run: pip install '.[demo]'"
         ) from error
 
     listed = ", ".join(map(str, packages))
-    print(f"Downloading {listed} from {_CHANNEL} into {_cache()}", file=sys.stderr, flush=True)
-    downloads = _cache() / "downloads"
+    print(f"Downloading {listed} from {_CHANNEL} into {cache_dir()}", file=sys.stderr, flush=True)
+    downloads = cache_dir() / "downloads"
     gateway = rattler.Gateway(cache_dir=downloads / "index")
 
     async def install(package: _Package) -> None:
@@ -148,7 +158,7 @@ async def _install(packages: list[_Package], *, instead: str) -> None:
                 group.create_task(install(package), name=f"install {package}")
     except (ExceptionGroup, TimeoutError) as error:  # Rattler's errors share no base class.
         first = error.exceptions[0] if isinstance(error, ExceptionGroup) else "it took too long"
-        cause = " ".join(str(first).split()).rstrip(".")
+        cause = " ".join(str(first).rpartition("Caused by:")[2].split()).rstrip(".")
         raise Failure(
             f"cannot download {listed} from {_CHANNEL}: {cause}. Try again, or set {instead}"
         ) from error

@@ -126,7 +126,8 @@ async def _install(packages: list[_Package], *, instead: str) -> None:
         import rattler
     except ImportError as error:
         raise Failure(
-            "downloading programs needs the demo extra. In Muster's source, run: pip install '.[demo]'"
+            "downloading programs needs the demo extra. "
+            "In Muster's source, run: pip install '.[demo]'"
         ) from error
 
     listed = ", ".join(map(str, packages))

@@ -7,6 +7,7 @@ import pytest
 from muster_cli.local import programs
 from muster_cli.local.control_planes import ControlPlanes
 from muster_cli.local.processes import Processes
+from tests.harness.fleet import Fleet
 
 
 @pytest.fixture(scope="session")
@@ -50,3 +51,16 @@ async def cluster(planes):
     """Shared by many tests, so work in a namespace of your own and never stop it."""
     [scratch] = await planes.start("scratch")
     return scratch
+
+
+@pytest.fixture(scope="session")
+async def fleet_clusters(planes):
+    return await planes.start("hub", "one", "two")
+
+
+@pytest.fixture
+async def fleet(fleet_clusters, tmp_path):
+    """Nothing is installed or running yet: begin with `await fleet.start()`."""
+    hub, *members = fleet_clusters
+    async with Fleet(tmp_path, hub, members) as fresh:
+        yield fresh

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from muster_cli.local.pki import write_private
+from muster_cli.files import write_private
 from muster_kube.client import Client
 from muster_kube.kubeconfig import Target
 from tests.harness.waiting import eventually

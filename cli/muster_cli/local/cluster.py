@@ -7,8 +7,9 @@ from pathlib import Path
 
 import msgspec
 
+from muster_cli.files import write_private
 from muster_cli.local.etcd import Etcd
-from muster_cli.local.pki import Authority, write_private, write_signing_key
+from muster_cli.local.pki import Authority, write_signing_key
 from muster_cli.local.processes import Process, Processes, free_port
 from muster_cli.local.startup import until_ready
 from muster_kube.client import Client

@@ -26,7 +26,7 @@ class ControlPlanes:
         self.directory = directory.absolute()
         self.kubeconfig = self.directory / "kubeconfig"
         self.clusters: dict[str, Cluster] = {}
-        self._state = self.directory / "control-planes"
+        self.state = self.directory / "control-planes"
         self._processes = processes
         self._etcd: Etcd | None = None
 
@@ -43,13 +43,13 @@ class ControlPlanes:
 
         if self._etcd is None:
             self._claim_directory()
-            self._etcd = Etcd(found["etcd"], self._state / "etcd", self._processes)
+            self._etcd = Etcd(found["etcd"], self.state / "etcd", self._processes)
         for name in names:
             self.clusters[name] = Cluster(
                 name,
                 service_cidr=_SERVICE_CIDRS[len(self.clusters)],
                 flags=flags,
-                folder=self._state / "clusters" / name,
+                folder=self.state / "clusters" / name,
                 kubeconfig=self.kubeconfig,
                 programs=found,
                 etcd=self._etcd,
@@ -72,13 +72,13 @@ class ControlPlanes:
                 f"a fleet already runs in {self.directory}. "
                 f"Stop it with: muster dev down --dir {self.directory}"
             )
-        ours = self._state / ".made-by-muster"
+        ours = self.state / ".made-by-muster"
         try:
-            for path in (self.kubeconfig, self._state):
+            for path in (self.kubeconfig, self.state):
                 if path.exists() and not ours.exists():
                     raise Failure(f"{path} exists and is not from muster. Name another directory")
-            shutil.rmtree(self._state, ignore_errors=True)
-            self._state.mkdir(mode=0o700, parents=True)
+            shutil.rmtree(self.state, ignore_errors=True)
+            self.state.mkdir(mode=0o700, parents=True)
             ours.touch()
             self.directory.chmod(0o700)
         except OSError as error:

@@ -61,7 +61,7 @@ class LocalFleet:
     async def start_hub(self) -> None:
         address, account = f"127.0.0.1:{free_port()}", self._account("hub")
         await self.run("hub", "install", "--external", "--address", address, *_writing(account))
-        flags = {"--listen": address, "--data-dir": self.planes._state / "inventory"}
+        flags = {"--listen": address, "--data-dir": self.planes.state / "inventory"}
         process = self._start("muster-hub", HUB, account, flags)
         async with Client(self.planes.clusters["hub"].target) as client:
 
@@ -101,7 +101,7 @@ class LocalFleet:
         """Names this fleet's kubeconfig, so that the user's own is never read."""
         own = {
             "KUBECONFIG": str(self.kubeconfig),
-            "XDG_CACHE_HOME": str(self.planes._state / "cache"),
+            "XDG_CACHE_HOME": str(self.planes.state / "cache"),
         }
         return {**os.environ, **own, "no_grpc_proxy": "127.0.0.1"}
 
@@ -113,7 +113,7 @@ class LocalFleet:
         return self.processes.start(name, argv, self.environment | env)
 
     def _account(self, cluster: str) -> Path:
-        return self.planes._state / f"{cluster}.kubeconfig"
+        return self.planes.state / f"{cluster}.kubeconfig"
 
 
 def _writing(account: Path) -> Sequence[str]:

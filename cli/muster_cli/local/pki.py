@@ -1,6 +1,5 @@
 """Keys and certificates for local control planes. All are P-256, which takes no time to make."""
 
-import os
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -10,6 +9,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from muster_cli.files import write_private
 
 _LIFETIME = timedelta(days=365)
 _BACKDATE = timedelta(hours=1)
@@ -89,15 +90,6 @@ class Authority:
 
 def write_signing_key(path: Path) -> Path:
     return write_private(path, _key_pem(_new_key()))
-
-
-def write_private(path: Path, content: bytes) -> Path:
-    """Nobody else can read the file at any moment, and no reader sees half of it."""
-    draft = path.with_name(f".{path.name}.new")
-    draft.unlink(missing_ok=True)
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(content)
-    return draft.replace(path)
 
 
 def _new_key() -> ec.EllipticCurvePrivateKey:

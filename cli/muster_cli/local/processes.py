@@ -19,7 +19,7 @@ try:
     import psutil
 except ImportError as error:
     raise Failure(
-        "a local fleet needs the demo extra. Run: pip install 'muster-fleet[demo]'"
+        "a local fleet needs the demo extra. In Muster's source, run: pip install '.[demo]'"
     ) from error
 
 _LEDGER_VERSION = 1
@@ -109,7 +109,7 @@ class Processes:
     def __init__(self, directory: Path) -> None:
         self.directory = directory.absolute()
         self._ledger = self.directory / "processes.json"
-        self._children: list[Process] = []
+        self.children: list[Process] = []
 
     def start(
         self, name: str, argv: Sequence[str | Path], env: Mapping[str, str] | None = None
@@ -130,7 +130,7 @@ class Processes:
                     start_new_session=True,  # Ctrl-C reaches only the starter, which tidies up.
                 )
             process = Process(name, child, log)
-            self._children.append(process)
+            self.children.append(process)
             self._write([*others, _Record(name, child.pid, _created(process._handle))])
         except OSError as error:
             raise Failure(
@@ -149,9 +149,9 @@ class Processes:
             await _end(list(found), grace=_GRACE_SECONDS)
             self._ledger.unlink(missing_ok=True)
         finally:  # This object's own children do not depend on a readable ledger.
-            await _end([child._handle for child in self._children], grace=0)
-            while self._children:
-                await self._children.pop().wait()
+            await _end([child._handle for child in self.children], grace=0)
+            while self.children:
+                await self.children.pop().wait()
         return list(found.values())
 
     def _read(self) -> list[_Record]:

@@ -12,7 +12,7 @@ import yaml
 from aiohttp import web
 from yarl import URL
 
-from muster_cli.local.pki import write_private
+from muster_cli.files import write_private
 from muster_cli.local.processes import free_port
 from muster_kube.wire import JSON, PROTOBUF
 from tests.harness.relay import statuses

@@ -6,19 +6,12 @@ import os
 import signal
 import sys
 from collections.abc import Coroutine
-from http import HTTPStatus
 from typing import Any
 
 import uvloop
 
-from muster_cli.errors import Failure
-from muster_kube.errors import ApiError, KubeError, Unreachable, first_of
-
-_NEXT_STEPS = {
-    HTTPStatus.UNAUTHORIZED.value: "Log in to the cluster again",
-    HTTPStatus.FORBIDDEN.value: "Ask the cluster's admin for that right, or pass another --context",
-    HTTPStatus.UNPROCESSABLE_ENTITY.value: "Correct that value",
-}
+from muster_cli.errors import explained
+from muster_kube.errors import KubeError, first_of
 
 
 def run(command: Coroutine[Any, Any, None], *, until_stopped: bool = False) -> None:
@@ -52,11 +45,3 @@ def run(command: Coroutine[Any, Any, None], *, until_stopped: bool = False) -> N
             raise SystemExit(128 + received[0]) from None
     except (KubeError, ExceptionGroup) as error:
         raise explained(first_of(error)) from None
-
-
-def explained(error: BaseException) -> BaseException:
-    if isinstance(error, Unreachable):
-        return Failure(f"{error}. Check that the cluster is up, and the context is the right one")
-    if isinstance(error, ApiError):
-        return Failure(f"{error}. {_NEXT_STEPS.get(error.code, 'Try again')}")
-    return Failure(str(error)) if isinstance(error, KubeError) else error

@@ -51,6 +51,16 @@ class ConfigStatus(Model, frozen=True, kw_only=True):
     applied_revision: str = ""
 
 
+class Resources(Model, frozen=True, kw_only=True):
+    """Quantities by resource name, summed over the nodes."""
+
+    capacity: dict[str, str] = field(default_factory=dict)
+    allocatable: dict[str, str] = field(default_factory=dict)
+    requested: dict[str, str] = field(default_factory=dict)
+    partial: bool = False
+    """Whether the agent config hides nodes or pods that would count."""
+
+
 class Figures(Model, frozen=True, kw_only=True):
     """What may change all the time, and so is written only now and then."""
 
@@ -59,6 +69,7 @@ class Figures(Model, frozen=True, kw_only=True):
     pod_cidrs: tuple[str, ...] = field(default=(), name="podCIDRs")
     service_cidrs: tuple[str, ...] = field(default=(), name="serviceCIDRs")
     clock_skew_seconds: int = 0
+    resources: Resources | None = None
 
 
 class MemberStatus(Model, frozen=True, kw_only=True):

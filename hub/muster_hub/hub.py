@@ -24,12 +24,12 @@ from muster_hub.identity.signer import Signer
 from muster_hub.identity.trust import Trust
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.inventory.inventory import Inventory
-from muster_hub.inventory.service import InventoryService
 from muster_hub.link.data import Receiver
 from muster_hub.link.gate import Gate
 from muster_hub.link.service import LinkService
 from muster_hub.link.sessions import Sessions
 from muster_hub.members.reconciler import Reconciler
+from muster_hub.queries.service import InventoryService
 from muster_hub.refusal import Refusal
 from muster_kube.client import Client
 from muster_kube.errors import ConfigError

@@ -21,12 +21,21 @@ def invite(member: str, *, replace: bool) -> Action:
     return Action(verb=verb, group=GROUP, resource="invitations", name=member)
 
 
-def read_inventory(*, watch: bool) -> Action:
-    return Action(verb="watch" if watch else "list", group=GROUP, resource="inventories")
+def read_inventory(kind: str, *, watch: bool, member: str = "") -> Action:
+    """Without `member`, that of the whole fleet. `resourceNames` can confine a role to kinds."""
+    return Action(
+        verb="watch" if watch else "list",
+        group=GROUP,
+        resource="inventories",
+        name=kind,
+        namespace=member_namespace(member) if member else "",
+    )
 
 
 def denial(user: User, action: Action) -> str:
+    place = f"in {action.namespace}" if action.namespace else "on the hub cluster"
+    role = {"invitations": "admin", "inventories": "viewer"}.get(action.resource, "user")
     return (
-        f"{user.name} may not {action.verb} {action.resource}.{action.group} on the hub cluster. "
-        "Ask its admin for the ClusterRole muster-viewer, or muster-admin"
+        f"{user.name} may not {action.verb} {action.resource}.{action.group} {place}. "
+        f"Ask its admin for the ClusterRole muster-{role}"
     )

@@ -99,12 +99,14 @@ class Client:
         merge = "application/merge-patch+json"
         return await self._call(type(old), "PATCH", path, body=changes, content_type=merge)
 
-    async def apply(self, manifest: Manifest, *, manager: str = FIELD_MANAGER) -> None:
+    async def apply(
+        self, manifest: Manifest, *, manager: str = FIELD_MANAGER, subresource: str = ""
+    ) -> None:
         """Server-side apply, taking over any field that it declares."""
         meta = manifest["metadata"]
         await self.request(
             "PATCH",
-            Resource.of(manifest).path(meta.get("namespace", ""), meta["name"]),
+            Resource.of(manifest).path(meta.get("namespace", ""), meta["name"], subresource),
             params={"fieldManager": manager, "force": "true"},
             body=manifest,
             content_type="application/apply-patch+yaml",

@@ -99,6 +99,31 @@ class RoleBinding(Object, frozen=True, kw_only=True):
     subjects: tuple[Reference, ...] = ()
 
 
+class DefinedVersion(Model, frozen=True, kw_only=True):
+    name: str
+    served: bool = False
+    storage: bool = False
+
+
+class Definition(Model, frozen=True, kw_only=True):
+    versions: tuple[DefinedVersion, ...] = ()
+
+
+class CustomResourceDefinition(Object, frozen=True, kw_only=True):
+    resource = Resource(
+        "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions"
+    )
+    spec: Definition = Definition()
+
+    @property
+    def served_version(self) -> str | None:
+        """The stored one if that is served, since it needs no conversion."""
+        served = [version for version in self.spec.versions if version.served]
+        if not served or self.metadata.deletion_timestamp:
+            return None
+        return max(served, key=lambda version: version.storage).name
+
+
 class ObjectReference(Model, frozen=True, kw_only=True):
     api_version: str = ""
     kind: str = ""

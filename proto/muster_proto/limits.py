@@ -10,6 +10,8 @@ MESSAGE_BYTES = 4 * MIB
 OBJECTS_PER_KIND = 500_000
 BYTES_PER_KIND = 1024 * MIB
 MAX_CIDRS = 32
+MAX_RESOURCES = 48
+MAX_OTHER_KINDS = 32
 
 # The hub gives a session up after this many heartbeat periods of silence.
 MISSED_HEARTBEATS = 3

@@ -243,6 +243,26 @@ class PodSpec(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
+    class NodeSelectorEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
     class OverheadEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -265,9 +285,11 @@ class PodSpec(_message.Message):
 
     CONTAINERS_FIELD_NUMBER: _builtins.int
     RESTART_POLICY_FIELD_NUMBER: _builtins.int
+    NODE_SELECTOR_FIELD_NUMBER: _builtins.int
     SERVICE_ACCOUNT_NAME_FIELD_NUMBER: _builtins.int
     NODE_NAME_FIELD_NUMBER: _builtins.int
     HOST_NETWORK_FIELD_NUMBER: _builtins.int
+    SCHEDULER_NAME_FIELD_NUMBER: _builtins.int
     INIT_CONTAINERS_FIELD_NUMBER: _builtins.int
     READINESS_GATES_FIELD_NUMBER: _builtins.int
     OVERHEAD_FIELD_NUMBER: _builtins.int
@@ -276,8 +298,11 @@ class PodSpec(_message.Message):
     service_account_name: _builtins.str
     node_name: _builtins.str
     host_network: _builtins.bool
+    scheduler_name: _builtins.str
     @_builtins.property
     def containers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Container]: ...
+    @_builtins.property
+    def node_selector(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
     def init_containers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Container]: ...
     @_builtins.property
@@ -291,9 +316,11 @@ class PodSpec(_message.Message):
         *,
         containers: _abc.Iterable[Global___Container] = ...,
         restart_policy: _builtins.str = ...,
+        node_selector: _abc.Mapping[_builtins.str, _builtins.str] = ...,
         service_account_name: _builtins.str = ...,
         node_name: _builtins.str = ...,
         host_network: _builtins.bool = ...,
+        scheduler_name: _builtins.str = ...,
         init_containers: _abc.Iterable[Global___Container] = ...,
         readiness_gates: _abc.Iterable[Global___PodReadinessGate] = ...,
         overhead: _abc.Mapping[_builtins.str, Global___Quantity] = ...,
@@ -301,7 +328,7 @@ class PodSpec(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["resources", b"resources"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["containers", b"containers", "host_network", b"host_network", "init_containers", b"init_containers", "node_name", b"node_name", "overhead", b"overhead", "readiness_gates", b"readiness_gates", "resources", b"resources", "restart_policy", b"restart_policy", "service_account_name", b"service_account_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["containers", b"containers", "host_network", b"host_network", "init_containers", b"init_containers", "node_name", b"node_name", "node_selector", b"node_selector", "overhead", b"overhead", "readiness_gates", b"readiness_gates", "resources", b"resources", "restart_policy", b"restart_policy", "scheduler_name", b"scheduler_name", "service_account_name", b"service_account_name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -529,12 +556,35 @@ Global___PodIP: _TypeAlias = PodIP  # noqa: Y015
 class ContainerStatus(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class AllocatedResourcesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Quantity: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Quantity = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     LAST_STATE_FIELD_NUMBER: _builtins.int
     READY_FIELD_NUMBER: _builtins.int
     RESTART_COUNT_FIELD_NUMBER: _builtins.int
     STARTED_FIELD_NUMBER: _builtins.int
+    ALLOCATED_RESOURCES_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     ready: _builtins.bool
     restart_count: _builtins.int
@@ -543,6 +593,12 @@ class ContainerStatus(_message.Message):
     def state(self) -> Global___ContainerState: ...
     @_builtins.property
     def last_state(self) -> Global___ContainerState: ...
+    @_builtins.property
+    def allocated_resources(self) -> _containers.MessageMap[_builtins.str, Global___Quantity]:
+        """These two differ from the spec while a pod is being resized."""
+
+    @_builtins.property
+    def resources(self) -> Global___ResourceRequirements: ...
     def __init__(
         self,
         *,
@@ -552,10 +608,12 @@ class ContainerStatus(_message.Message):
         ready: _builtins.bool | None = ...,
         restart_count: _builtins.int | None = ...,
         started: _builtins.bool | None = ...,
+        allocated_resources: _abc.Mapping[_builtins.str, Global___Quantity] = ...,
+        resources: Global___ResourceRequirements = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["last_state", b"last_state", "ready", b"ready", "restart_count", b"restart_count", "started", b"started", "state", b"state"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_state", b"last_state", "ready", b"ready", "resources", b"resources", "restart_count", b"restart_count", "started", b"started", "state", b"state"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_state", b"last_state", "name", b"name", "ready", b"ready", "restart_count", b"restart_count", "started", b"started", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocated_resources", b"allocated_resources", "last_state", b"last_state", "name", b"name", "ready", b"ready", "resources", b"resources", "restart_count", b"restart_count", "started", b"started", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1372,3 +1430,454 @@ class ServiceCIDR(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ServiceCIDR: _TypeAlias = ServiceCIDR  # noqa: Y015
+
+@_typing.final
+class Namespace(_message.Message):
+    """Namespaces"""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Status(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        PHASE_FIELD_NUMBER: _builtins.int
+        phase: _builtins.str
+        def __init__(
+            self,
+            *,
+            phase: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["phase", b"phase"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    METADATA_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def metadata(self) -> Global___ObjectMeta: ...
+    @_builtins.property
+    def status(self) -> Global___Namespace.Status: ...
+    def __init__(
+        self,
+        *,
+        metadata: Global___ObjectMeta = ...,
+        status: Global___Namespace.Status = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "status", b"status"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Namespace: _TypeAlias = Namespace  # noqa: Y015
+
+@_typing.final
+class LabelSelector(_message.Message):
+    """Workloads"""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Requirement(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        OPERATOR_FIELD_NUMBER: _builtins.int
+        VALUES_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        operator: _builtins.str
+        @_builtins.property
+        def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            operator: _builtins.str = ...,
+            values: _abc.Iterable[_builtins.str] = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "operator", b"operator", "values", b"values"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class MatchLabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    MATCH_LABELS_FIELD_NUMBER: _builtins.int
+    MATCH_EXPRESSIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def match_labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def match_expressions(self) -> _containers.RepeatedCompositeFieldContainer[Global___LabelSelector.Requirement]: ...
+    def __init__(
+        self,
+        *,
+        match_labels: _abc.Mapping[_builtins.str, _builtins.str] = ...,
+        match_expressions: _abc.Iterable[Global___LabelSelector.Requirement] = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["match_expressions", b"match_expressions", "match_labels", b"match_labels"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LabelSelector: _TypeAlias = LabelSelector  # noqa: Y015
+
+@_typing.final
+class PodTemplate(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPEC_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def spec(self) -> Global___PodSpec: ...
+    def __init__(
+        self,
+        *,
+        spec: Global___PodSpec = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PodTemplate: _TypeAlias = PodTemplate  # noqa: Y015
+
+@_typing.final
+class Deployment(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Spec(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        REPLICAS_FIELD_NUMBER: _builtins.int
+        SELECTOR_FIELD_NUMBER: _builtins.int
+        TEMPLATE_FIELD_NUMBER: _builtins.int
+        PAUSED_FIELD_NUMBER: _builtins.int
+        replicas: _builtins.int
+        paused: _builtins.bool
+        @_builtins.property
+        def selector(self) -> Global___LabelSelector: ...
+        @_builtins.property
+        def template(self) -> Global___PodTemplate: ...
+        def __init__(
+            self,
+            *,
+            replicas: _builtins.int | None = ...,
+            selector: Global___LabelSelector = ...,
+            template: Global___PodTemplate = ...,
+            paused: _builtins.bool = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["replicas", b"replicas", "selector", b"selector", "template", b"template"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["paused", b"paused", "replicas", b"replicas", "selector", b"selector", "template", b"template"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Condition(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        TYPE_FIELD_NUMBER: _builtins.int
+        STATUS_FIELD_NUMBER: _builtins.int
+        REASON_FIELD_NUMBER: _builtins.int
+        LAST_TRANSITION_TIME_FIELD_NUMBER: _builtins.int
+        type: _builtins.str
+        status: _builtins.str
+        reason: _builtins.str
+        @_builtins.property
+        def last_transition_time(self) -> Global___Time: ...
+        def __init__(
+            self,
+            *,
+            type: _builtins.str = ...,
+            status: _builtins.str = ...,
+            reason: _builtins.str = ...,
+            last_transition_time: Global___Time = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["last_transition_time", b"last_transition_time"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["last_transition_time", b"last_transition_time", "reason", b"reason", "status", b"status", "type", b"type"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Status(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        REPLICAS_FIELD_NUMBER: _builtins.int
+        UPDATED_REPLICAS_FIELD_NUMBER: _builtins.int
+        AVAILABLE_REPLICAS_FIELD_NUMBER: _builtins.int
+        CONDITIONS_FIELD_NUMBER: _builtins.int
+        READY_REPLICAS_FIELD_NUMBER: _builtins.int
+        replicas: _builtins.int
+        updated_replicas: _builtins.int
+        available_replicas: _builtins.int
+        ready_replicas: _builtins.int
+        @_builtins.property
+        def conditions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Deployment.Condition]: ...
+        def __init__(
+            self,
+            *,
+            replicas: _builtins.int = ...,
+            updated_replicas: _builtins.int = ...,
+            available_replicas: _builtins.int = ...,
+            conditions: _abc.Iterable[Global___Deployment.Condition] = ...,
+            ready_replicas: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["available_replicas", b"available_replicas", "conditions", b"conditions", "ready_replicas", b"ready_replicas", "replicas", b"replicas", "updated_replicas", b"updated_replicas"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    METADATA_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def metadata(self) -> Global___ObjectMeta: ...
+    @_builtins.property
+    def spec(self) -> Global___Deployment.Spec: ...
+    @_builtins.property
+    def status(self) -> Global___Deployment.Status: ...
+    def __init__(
+        self,
+        *,
+        metadata: Global___ObjectMeta = ...,
+        spec: Global___Deployment.Spec = ...,
+        status: Global___Deployment.Status = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Deployment: _TypeAlias = Deployment  # noqa: Y015
+
+@_typing.final
+class StatefulSet(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Spec(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        REPLICAS_FIELD_NUMBER: _builtins.int
+        SELECTOR_FIELD_NUMBER: _builtins.int
+        TEMPLATE_FIELD_NUMBER: _builtins.int
+        SERVICE_NAME_FIELD_NUMBER: _builtins.int
+        replicas: _builtins.int
+        service_name: _builtins.str
+        @_builtins.property
+        def selector(self) -> Global___LabelSelector: ...
+        @_builtins.property
+        def template(self) -> Global___PodTemplate: ...
+        def __init__(
+            self,
+            *,
+            replicas: _builtins.int | None = ...,
+            selector: Global___LabelSelector = ...,
+            template: Global___PodTemplate = ...,
+            service_name: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["replicas", b"replicas", "selector", b"selector", "template", b"template"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["replicas", b"replicas", "selector", b"selector", "service_name", b"service_name", "template", b"template"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Status(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        REPLICAS_FIELD_NUMBER: _builtins.int
+        READY_REPLICAS_FIELD_NUMBER: _builtins.int
+        UPDATED_REPLICAS_FIELD_NUMBER: _builtins.int
+        AVAILABLE_REPLICAS_FIELD_NUMBER: _builtins.int
+        replicas: _builtins.int
+        ready_replicas: _builtins.int
+        updated_replicas: _builtins.int
+        available_replicas: _builtins.int
+        def __init__(
+            self,
+            *,
+            replicas: _builtins.int | None = ...,
+            ready_replicas: _builtins.int = ...,
+            updated_replicas: _builtins.int = ...,
+            available_replicas: _builtins.int | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["available_replicas", b"available_replicas", "replicas", b"replicas"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["available_replicas", b"available_replicas", "ready_replicas", b"ready_replicas", "replicas", b"replicas", "updated_replicas", b"updated_replicas"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    METADATA_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def metadata(self) -> Global___ObjectMeta: ...
+    @_builtins.property
+    def spec(self) -> Global___StatefulSet.Spec: ...
+    @_builtins.property
+    def status(self) -> Global___StatefulSet.Status: ...
+    def __init__(
+        self,
+        *,
+        metadata: Global___ObjectMeta = ...,
+        spec: Global___StatefulSet.Spec = ...,
+        status: Global___StatefulSet.Status = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StatefulSet: _TypeAlias = StatefulSet  # noqa: Y015
+
+@_typing.final
+class DaemonSet(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Spec(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        SELECTOR_FIELD_NUMBER: _builtins.int
+        TEMPLATE_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def selector(self) -> Global___LabelSelector: ...
+        @_builtins.property
+        def template(self) -> Global___PodTemplate: ...
+        def __init__(
+            self,
+            *,
+            selector: Global___LabelSelector = ...,
+            template: Global___PodTemplate = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["selector", b"selector", "template", b"template"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["selector", b"selector", "template", b"template"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Status(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        CURRENT_NUMBER_SCHEDULED_FIELD_NUMBER: _builtins.int
+        DESIRED_NUMBER_SCHEDULED_FIELD_NUMBER: _builtins.int
+        NUMBER_READY_FIELD_NUMBER: _builtins.int
+        UPDATED_NUMBER_SCHEDULED_FIELD_NUMBER: _builtins.int
+        NUMBER_AVAILABLE_FIELD_NUMBER: _builtins.int
+        current_number_scheduled: _builtins.int
+        desired_number_scheduled: _builtins.int
+        number_ready: _builtins.int
+        updated_number_scheduled: _builtins.int
+        number_available: _builtins.int
+        def __init__(
+            self,
+            *,
+            current_number_scheduled: _builtins.int | None = ...,
+            desired_number_scheduled: _builtins.int | None = ...,
+            number_ready: _builtins.int | None = ...,
+            updated_number_scheduled: _builtins.int = ...,
+            number_available: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["current_number_scheduled", b"current_number_scheduled", "desired_number_scheduled", b"desired_number_scheduled", "number_ready", b"number_ready"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["current_number_scheduled", b"current_number_scheduled", "desired_number_scheduled", b"desired_number_scheduled", "number_available", b"number_available", "number_ready", b"number_ready", "updated_number_scheduled", b"updated_number_scheduled"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    METADATA_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def metadata(self) -> Global___ObjectMeta: ...
+    @_builtins.property
+    def spec(self) -> Global___DaemonSet.Spec: ...
+    @_builtins.property
+    def status(self) -> Global___DaemonSet.Status: ...
+    def __init__(
+        self,
+        *,
+        metadata: Global___ObjectMeta = ...,
+        spec: Global___DaemonSet.Spec = ...,
+        status: Global___DaemonSet.Status = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DaemonSet: _TypeAlias = DaemonSet  # noqa: Y015
+
+@_typing.final
+class Other(_message.Message):
+    """An object of any other kind. The agent fills it from JSON, so these numbers are Muster's own."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Status(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        CONDITIONS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def conditions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Condition]: ...
+        def __init__(
+            self,
+            *,
+            conditions: _abc.Iterable[Global___Condition] = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["conditions", b"conditions"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    METADATA_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def metadata(self) -> Global___ObjectMeta: ...
+    @_builtins.property
+    def status(self) -> Global___Other.Status: ...
+    def __init__(
+        self,
+        *,
+        metadata: Global___ObjectMeta = ...,
+        status: Global___Other.Status = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "status", b"status"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Other: _TypeAlias = Other  # noqa: Y015

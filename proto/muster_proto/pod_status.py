@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from muster_proto.kinds import text_of
 from muster_proto.objects_pb2 import Condition, ContainerState, ContainerStatus, Pod
 
 
@@ -59,13 +60,13 @@ def _overall(pod: Pod, conditions: Sequence[Condition]) -> str:
     for condition in conditions:
         if condition.reason == "SchedulingGated" and condition.type == "PodScheduled":
             return "SchedulingGated"
-    return _text(pod.status.reason or pod.status.phase)
+    return text_of(pod.status.reason or pod.status.phase)
 
 
 def _init_obstacle(state: ContainerState) -> str:
     if state.HasField("terminated"):
         return _ending(state.terminated)
-    return "" if state.waiting.reason == "PodInitializing" else _text(state.waiting.reason)
+    return "" if state.waiting.reason == "PodInitializing" else text_of(state.waiting.reason)
 
 
 def _of_containers(
@@ -77,7 +78,7 @@ def _of_containers(
     for container in containers:
         state = container.state
         if state.HasField("waiting") and state.waiting.reason:
-            first = first or _text(state.waiting.reason)
+            first = first or text_of(state.waiting.reason)
         elif state.HasField("terminated"):
             first = first or _ending(state.terminated)
         elif container.ready and state.HasField("running"):
@@ -91,7 +92,7 @@ def _of_containers(
 
 def _ending(terminated: ContainerState.Terminated) -> str:
     if terminated.reason:
-        return _text(terminated.reason)
+        return text_of(terminated.reason)
     if terminated.signal:
         return f"Signal:{terminated.signal}"
     return f"ExitCode:{terminated.exit_code}"
@@ -99,8 +100,3 @@ def _ending(terminated: ContainerState.Terminated) -> str:
 
 def _holds(conditions: Sequence[Condition], name: str) -> bool:
     return any(c.type == name and c.status == "True" for c in conditions)
-
-
-def _text(field: str | bytes) -> str:
-    """Protobuf yields bytes for a string that is not UTF-8."""
-    return field if isinstance(field, str) else field.decode(errors="replace")

@@ -39,14 +39,27 @@ class InventoryStub:
                 request_serializer=muster__proto_dot_query__pb2.Query.SerializeToString,
                 response_deserializer=muster__proto_dot_query__pb2.Answer.FromString,
                 _registered_method=True)
+        self.Survey = channel.unary_stream(
+                '/muster.query.Inventory/Survey',
+                request_serializer=muster__proto_dot_query__pb2.SurveyRequest.SerializeToString,
+                response_deserializer=muster__proto_dot_query__pb2.Roll.FromString,
+                _registered_method=True)
 
 
 class InventoryServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Find(self, request, context):
-        """Answers with Coverage, then the matching objects by member, namespace and name, then Listed.
-        With `watch`, changes follow, starting exactly where the list ended.
+        """Answers with Listing, Coverage, the matching objects by member, namespace and name, and Listed.
+        With `watch`, changes follow, starting exactly where the list ended. When the members in view
+        change, a new Listing begins, and the caller works out the difference.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Survey(self, request, context):
+        """Answers with every member in view, and with `watch`, then with those that change.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -59,6 +72,11 @@ def add_InventoryServicer_to_server(servicer, server):
                     servicer.Find,
                     request_deserializer=muster__proto_dot_query__pb2.Query.FromString,
                     response_serializer=muster__proto_dot_query__pb2.Answer.SerializeToString,
+            ),
+            'Survey': grpc.unary_stream_rpc_method_handler(
+                    servicer.Survey,
+                    request_deserializer=muster__proto_dot_query__pb2.SurveyRequest.FromString,
+                    response_serializer=muster__proto_dot_query__pb2.Roll.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -88,6 +106,33 @@ class Inventory:
             '/muster.query.Inventory/Find',
             muster__proto_dot_query__pb2.Query.SerializeToString,
             muster__proto_dot_query__pb2.Answer.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Survey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/muster.query.Inventory/Survey',
+            muster__proto_dot_query__pb2.SurveyRequest.SerializeToString,
+            muster__proto_dot_query__pb2.Roll.FromString,
             options,
             channel_credentials,
             insecure,

@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from muster_cli import progress
-from muster_cli.commands import check, dev, get, hub, join, member, members
+from muster_cli.commands import check, dev, get, hub, join, member, members, overview
 from muster_cli.errors import Failure, Usage
 from muster_proto.version import VERSION
 
 _SHARED_OPTIONS = ("--kubeconfig", "--context")
 
 app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for commands in (dev.top_level, join.app, members.app, get.app, check.app):
+for commands in (dev.top_level, join.app, members.app, get.app, overview.app, check.app):
     app.add_typer(commands)
 app.add_typer(hub.app, name="hub")
 app.add_typer(member.app, name="member")

@@ -4,25 +4,43 @@ from typing import Annotated
 
 import typer
 
-from muster_cli.commands import options
-from muster_cli.commands.options import Context, HubAddress, Kubeconfig, Output
+from muster_cli.commands import completion, options
+from muster_cli.commands.options import (
+    Context,
+    HubAddress,
+    Kubeconfig,
+    Members,
+    MemberSelector,
+    Output,
+)
 from muster_cli.errors import Usage
-from muster_hub.names import check_member_name
 
 app = typer.Typer()
 
 
 @app.command()
 def get(
-    kind: Annotated[str, typer.Argument(metavar="KIND", help="Such as pods, svc or nodes.")],
+    kind: Annotated[
+        str,
+        typer.Argument(
+            metavar="KIND", help="Such as pods, svc or deploy.", autocompletion=completion.kinds
+        ),
+    ],
     name: Annotated[str, typer.Argument(metavar="[NAME]", show_default=False)] = "",
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="Default: that of the context.")
     ] = None,
     all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A")] = False,
     selector: Annotated[str, typer.Option("--selector", "-l", help="A label selector.")] = "",
-    member: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this member; may be repeated.")
+    field_selector: Annotated[str, typer.Option(help="Such as spec.nodeName=node-1.")] = "",
+    image: Annotated[
+        str | None, typer.Option(help="Only what runs this image: nginx, or shop/web:2.4.")
+    ] = None,
+    unhealthy: Annotated[bool, typer.Option("--unhealthy", help="Only what is not ready.")] = False,
+    member: Members = None,
+    member_selector: MemberSelector = "",
+    sort_by: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Such as .metadata.creationTimestamp.")
     ] = None,
     output: Output = None,
     no_headers: Annotated[bool, typer.Option("--no-headers")] = False,
@@ -32,34 +50,41 @@ def get(
     context: Context = None,
 ) -> None:
     """List objects across the fleet."""
+    from muster_cli.client import Fleet, Where
     from muster_cli.fleet import getting
+    from muster_cli.output.printer import View
     from muster_cli.running import run
-    from muster_kube.kubeconfig import Target
+    from muster_kube.images import parse_pattern
     from muster_kube.names import is_dns_label
-    from muster_kube.selectors import parse_labels
-    from muster_proto.channel import check_address
-    from muster_proto.kinds import kind_named
-    from muster_proto.query_pb2 import Query
+    from muster_kube.selectors import parse_fields, parse_labels
+    from muster_proto.kinds import refuse_secrets
 
     if "/" in kind and not name:
         kind, _, name = kind.partition("/")
+    if namespace is not None and not is_dns_label(namespace):
+        raise Usage(f"--namespace: {namespace!r} is not the name of a namespace")
+    path = None
     with options.checking():
-        found = kind_named(kind)
+        refuse_secrets(kind)
         parse_labels(selector)
-        if hub_address is not None:
-            check_address(hub_address)
-        if namespace is not None and not is_dns_label(namespace):
-            raise Usage(f"--namespace: {namespace!r} is not the name of a namespace")
-        names = [each for given in member or () for each in given.split(",")]
-        query = Query(
-            kind=found.plural,
-            name=name,
-            label_selector=selector,
-            members=[check_member_name(each) for each in names],
-            watch=watch,
-        )
-    view = getting.View(output=output, all_namespaces=all_namespaces, headers=not no_headers)
-    hub = Target(kubeconfig, context)
-    run(
-        getting.get(hub, query, view, namespace=namespace, address=hub_address), until_stopped=watch
+        parse_labels(member_selector)
+        parse_fields(field_selector)
+        if image is not None:
+            parse_pattern(image)
+        if sort_by is not None:
+            from muster_cli.output.sorting import Path
+
+            path = Path(sort_by)
+    where = Where(
+        namespace=namespace or "",
+        name=name,
+        labels=selector,
+        fields=field_selector,
+        image=image or "",
+        unhealthy=unhealthy,
+        members=options.member_names(member),
+        member_selector=member_selector,
     )
+    view = View(output=output, all_namespaces=all_namespaces, headers=not no_headers, watch=watch)
+    fleet = Fleet(kubeconfig, context, hub_address=options.hub_address(hub_address))
+    run(getting.get(fleet, kind, where, view, sort_by=path), until_stopped=watch)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from muster_cli.commands import completion
 from muster_cli.errors import Usage
 from muster_hub.names import check_member_name
 from muster_kube.durations import parse_seconds
@@ -26,6 +27,18 @@ def checking(what: str = "") -> Iterator[None]:
 def member_name(name: str | None) -> str | None:
     with checking():
         return None if name is None else check_member_name(name)
+
+
+def member_names(given: list[str] | None) -> list[str]:
+    with checking("--member"):
+        return [check_member_name(name) for names in given or () for name in names.split(",")]
+
+
+def hub_address(address: str | None) -> str | None:
+    from muster_proto.channel import check_address
+
+    with checking("--hub-address"):
+        return None if address is None else check_address(address)
 
 
 def seconds(option: str, text: str) -> float:
@@ -93,7 +106,25 @@ Kubeconfig = Annotated[
 ]
 Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig context.")]
 Name = Annotated[
-    str, typer.Argument(metavar="NAME", help="The member's name.", callback=member_name)
+    str,
+    typer.Argument(
+        metavar="NAME",
+        help="The member's name.",
+        callback=member_name,
+        autocompletion=completion.members,
+    ),
+]
+Members = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--member",
+        metavar="NAME",
+        help="Only this member. May be repeated.",
+        autocompletion=completion.members,
+    ),
+]
+MemberSelector = Annotated[
+    str, typer.Option(metavar="SELECTOR", help="Only the members with these labels.")
 ]
 Labels = Annotated[
     list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="Label the member.")

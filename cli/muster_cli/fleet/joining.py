@@ -10,13 +10,12 @@ from io import StringIO
 from pathlib import Path
 
 from muster_cli import progress
-from muster_cli.errors import Failure, Usage
+from muster_cli.errors import Failure, Usage, explained
 from muster_cli.fleet import hub, inviting
 from muster_cli.fleet.arrival import await_arrival
 from muster_cli.install import member as agent
 from muster_cli.install.installation import Options
 from muster_cli.output.writers import write_manifests
-from muster_cli.running import explained
 from muster_hub.api import MemberCluster
 from muster_kube.client import Client
 from muster_kube.errors import KubeError, first_of

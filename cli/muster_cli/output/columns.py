@@ -3,7 +3,7 @@
 Any string field may turn out to be bytes, so each passes through `printable` before it is joined.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +14,7 @@ from muster_proto.kinds import Kind, Reported
 from muster_proto.pod_status import summarize
 
 M = TypeVar("M", bound=Reported)
+_Workload = objects.Deployment | objects.StatefulSet | objects.DaemonSet
 
 _NONE = "<none>"
 _UNKNOWN = "<unknown>"
@@ -24,12 +25,12 @@ _ROLE_LABEL = "kubernetes.io/role"
 
 
 def headers(kind: Kind[Reported], wide: bool) -> tuple[str, ...]:
-    columns = _COLUMNS[kind.plural]
+    columns = _COLUMNS.get(kind.id, _OTHER)
     return ("NAME", *columns.headers, *(columns.wide_headers if wide else ()))
 
 
 def row(kind: Kind[M], obj: M, now: float, wide: bool) -> list[str]:
-    columns = _COLUMNS[kind.plural]
+    columns = _COLUMNS.get(kind.id, _OTHER)
     cells = [printable(obj.metadata.name), *columns.cells(obj, now)]
     return cells + columns.wide_cells(obj) if wide else cells
 
@@ -71,10 +72,7 @@ def _service(service: objects.Service, now: float) -> list[str]:
 
 
 def _service_wide(service: objects.Service) -> list[str]:
-    selector = service.spec.selector
-    # Protobuf cannot look up a key that is not UTF-8, and no API server accepts one.
-    pairs = [f"{key}={printable(selector[key])}" for key in selector if isinstance(key, str)]
-    return [_joined(sorted(pairs)) or _NONE]
+    return [_joined(_pairs(service.spec.selector)) or _NONE]
 
 
 def _service_port(port: objects.ServicePort) -> str:
@@ -161,6 +159,64 @@ def _service_cidr(cidr: objects.ServiceCIDR, now: float) -> list[str]:
     return [_joined(cidr.spec.cidrs), _age(cidr, now)]
 
 
+def _namespace(namespace: objects.Namespace, now: float) -> list[str]:
+    return [printable(namespace.status.phase), _age(namespace, now)]
+
+
+def _deployment(deployment: objects.Deployment, now: float) -> list[str]:
+    status = deployment.status
+    return [
+        f"{status.ready_replicas}/{deployment.spec.replicas}",
+        str(status.updated_replicas),
+        str(status.available_replicas),
+        _age(deployment, now),
+    ]
+
+
+def _stateful_set(stateful_set: objects.StatefulSet, now: float) -> list[str]:
+    ready = f"{stateful_set.status.ready_replicas}/{stateful_set.spec.replicas}"
+    return [ready, _age(stateful_set, now)]
+
+
+def _daemon_set(daemon_set: objects.DaemonSet, now: float) -> list[str]:
+    status = daemon_set.status
+    counts = (
+        status.desired_number_scheduled,
+        status.current_number_scheduled,
+        status.number_ready,
+        status.updated_number_scheduled,
+        status.number_available,
+    )
+    nodes = _joined(_pairs(daemon_set.spec.template.spec.node_selector)) or _NONE
+    return [*map(str, counts), nodes, _age(daemon_set, now)]
+
+
+def _containers(workload: _Workload) -> list[str]:
+    containers = workload.spec.template.spec.containers
+    return [_joined(c.name for c in containers), _joined(c.image for c in containers)]
+
+
+def _containers_and_selector(workload: _Workload) -> list[str]:
+    selector = workload.spec.selector
+    terms = [(pair.partition("=")[0], pair) for pair in _pairs(selector.match_labels)]
+    for each in selector.match_expressions:
+        key, values = printable(each.key), _joined(sorted(map(printable, each.values)))
+        wordings = {"In": f"{key} in ({values})", "NotIn": f"{key} notin ({values})", "Exists": key}
+        terms.append((key, wordings.get(each.operator, f"!{key}")))
+    ordered = (term for _, term in sorted(terms, key=lambda pair: pair[0]))
+    return [*_containers(workload), _joined(ordered) or _NONE]
+
+
+def _other(other: objects.Other, now: float) -> list[str]:
+    conditions = (f"{printable(c.type)}={printable(c.status)}" for c in other.status.conditions)
+    return [_joined(conditions) or _NONE, _age(other, now)]
+
+
+def _pairs(mapping: Mapping[str, str]) -> list[str]:
+    # Protobuf cannot look up a key that is not UTF-8, and no API server accepts one.
+    return sorted(f"{key}={printable(mapping[key])}" for key in mapping if isinstance(key, str))
+
+
 def _age(obj: Reported, now: float) -> str:
     created = obj.metadata.creation_timestamp.seconds
     return age(now - created) if created else _UNKNOWN
@@ -188,27 +244,44 @@ class _Columns(Generic[M]):
 
 
 _COLUMNS: dict[str, _Columns[Any]] = {
-    kinds.PODS.plural: _Columns(
+    kinds.PODS.id: _Columns(
         ("READY", "STATUS", "RESTARTS", "AGE"),
         _pod,
         ("IP", "NODE", "NOMINATED NODE", "READINESS GATES"),
         _pod_wide,
     ),
-    kinds.SERVICES.plural: _Columns(
+    kinds.SERVICES.id: _Columns(
         ("TYPE", "CLUSTER-IP", "EXTERNAL-IP", "PORT(S)", "AGE"),
         _service,
         ("SELECTOR",),
         _service_wide,
     ),
-    kinds.ENDPOINTS.plural: _Columns(("ENDPOINTS", "AGE"), _endpoints),
-    kinds.ENDPOINT_SLICES.plural: _Columns(
+    kinds.ENDPOINTS.id: _Columns(("ENDPOINTS", "AGE"), _endpoints),
+    kinds.ENDPOINT_SLICES.id: _Columns(
         ("ADDRESSTYPE", "PORTS", "ENDPOINTS", "AGE"), _endpoint_slice
     ),
-    kinds.NODES.plural: _Columns(
+    kinds.NODES.id: _Columns(
         ("STATUS", "ROLES", "AGE", "VERSION"),
         _node,
         ("INTERNAL-IP", "EXTERNAL-IP", "OS-IMAGE", "KERNEL-VERSION", "CONTAINER-RUNTIME"),
         _node_wide,
     ),
-    kinds.SERVICE_CIDRS.plural: _Columns(("CIDRS", "AGE"), _service_cidr),
+    kinds.SERVICE_CIDRS.id: _Columns(("CIDRS", "AGE"), _service_cidr),
+    kinds.NAMESPACES.id: _Columns(("STATUS", "AGE"), _namespace),
+    kinds.DEPLOYMENTS.id: _Columns(
+        ("READY", "UP-TO-DATE", "AVAILABLE", "AGE"),
+        _deployment,
+        ("CONTAINERS", "IMAGES", "SELECTOR"),
+        _containers_and_selector,
+    ),
+    kinds.STATEFUL_SETS.id: _Columns(
+        ("READY", "AGE"), _stateful_set, ("CONTAINERS", "IMAGES"), _containers
+    ),
+    kinds.DAEMON_SETS.id: _Columns(
+        ("DESIRED", "CURRENT", "READY", "UP-TO-DATE", "AVAILABLE", "NODE SELECTOR", "AGE"),
+        _daemon_set,
+        ("CONTAINERS", "IMAGES", "SELECTOR"),
+        _containers_and_selector,
+    ),
 }
+_OTHER: _Columns[Any] = _Columns(("CONDITIONS", "AGE"), _other)

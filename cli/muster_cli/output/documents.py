@@ -13,7 +13,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 
 from muster_proto import objects_pb2 as objects
-from muster_proto.kinds import Kind, Reported
+from muster_proto.kinds import Kind, Reported, text_of
 
 Document = dict[str, Any]
 
@@ -36,9 +36,9 @@ def _converter(message: Descriptor) -> Callable[[Any], Document]:
         if value := last_transition_time(message.last_transition_time):
             out['lastTransitionTime'] = value
         if value := message.reason:
-            out['reason'] = value if type(value) is str else _repaired(value)
+            out['reason'] = value if type(value) is str else text_of(value)
     """
-    scope: dict[str, Any] = {"_repaired": _repaired, "_sorted_map": _sorted_map}
+    scope: dict[str, Any] = {"text_of": text_of, "_sorted_map": _sorted_map}
     lines = ["def convert(message):", "    out = {}"]
     for field in sorted(message.fields, key=lambda field: field.json_name):
         condition, value = _expressions(field)
@@ -61,7 +61,7 @@ def _expressions(field: FieldDescriptor) -> tuple[str, str]:
             return f"value := {field.name}({read})", "value"
         convert = field.name + "({0})"
     elif field.type == FieldDescriptor.TYPE_STRING:
-        convert = "{0} if type({0}) is str else _repaired({0})"
+        convert = "{0} if type({0}) is str else text_of({0})"
     else:
         convert = "{0}"
 
@@ -76,7 +76,7 @@ def _expressions(field: FieldDescriptor) -> tuple[str, str]:
 def _value_converter(message: Descriptor) -> Callable[[Any], object]:
     if message.GetOptions().map_entry:
         values = message.fields_by_name["value"].message_type
-        return _value_converter(values) if values else _repaired
+        return _value_converter(values) if values else text_of
     return _WRITTEN_AS_SCALARS.get(message) or _converter(message)
 
 
@@ -84,11 +84,6 @@ def _sorted_map(entries: Mapping[str, Any], convert: Callable[[Any], object]) ->
     # Protobuf cannot look up a key that is not UTF-8, and no API server accepts one.
     keys = sorted([key for key in entries if isinstance(key, str)])
     return {key: convert(entries[key]) for key in keys}
-
-
-def _repaired(text: str | bytes) -> str:
-    """Protobuf yields bytes for a string that is not UTF-8."""
-    return text if isinstance(text, str) else text.decode(errors="replace")
 
 
 def _time(time: objects.Time) -> str | None:
@@ -104,11 +99,11 @@ def _rfc3339(seconds: int) -> str | None:
 
 
 def _quantity(quantity: objects.Quantity) -> str:
-    return _repaired(quantity.string)
+    return text_of(quantity.string)
 
 
 def _int_or_string(either: objects.IntOrString) -> int | str:
-    return _repaired(either.str_val) if either.type else either.int_val
+    return text_of(either.str_val) if either.type else either.int_val
 
 
 _WRITTEN_AS_SCALARS: dict[Descriptor, Callable[[Any], object]] = {

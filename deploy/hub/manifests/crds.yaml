@@ -162,6 +162,16 @@ spec:
                       additionalProperties: {type: integer}
                     podCIDRs: {type: array, maxItems: 32, items: {type: string}}
                     serviceCIDRs: {type: array, maxItems: 32, items: {type: string}}
+                    resources:
+                      description: Summed over the nodes. Absent unless nodes and pods are reported.
+                      type: object
+                      properties:
+                        capacity: {type: object, additionalProperties: {type: string}}
+                        allocatable: {type: object, additionalProperties: {type: string}}
+                        requested: {type: object, additionalProperties: {type: string}}
+                        partial:
+                          description: The agent config hides nodes or pods that would count.
+                          type: boolean
                     clockSkewSeconds:
                       description: How far the agent's clock is ahead of the hub's, in steps of 30.
                       type: integer

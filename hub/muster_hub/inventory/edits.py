@@ -20,6 +20,7 @@ class Replace:
     buckets: int
     wanted: frozenset[int]
     batches: Iterable[Sequence[bytes]]
+    names: bytes = b""
 
 
 @dataclass(frozen=True)

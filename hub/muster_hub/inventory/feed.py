@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from muster_hub.inventory.errors import InventoryError
-from muster_hub.inventory.reader import Search
+from muster_hub.inventory.search import Search
 from muster_hub.inventory.writer import Difference
 from muster_proto.batches import batches
-from muster_proto.kinds import KINDS
 from muster_proto.limits import MIB
 from muster_proto.query_pb2 import Objects
 
@@ -23,6 +22,17 @@ class Feed:
         self._backlog: deque[Objects] = deque()
         self._bytes = 0
         self._broken = ""
+        self.needs_relist = False
+
+    def is_outdated_by(self, member: str, differences: list[Difference]) -> bool:
+        """Whether the effect of these on the watch takes more than themselves to work out."""
+        kinds = self.search.depends_on
+        joined = len(kinds) > 1 and self.search.covers(member)
+        return joined and any(difference.kind in kinds for difference in differences)
+
+    def relist(self) -> None:
+        self.needs_relist = True
+        self.wake.set()
 
     def translate(self, member: str, differences: list[Difference]) -> list[Objects]:
         """As the watch sees them: an object that stops matching is deleted. For any thread."""
@@ -60,7 +70,7 @@ class Feed:
         self, differences: list[Difference]
     ) -> Iterator[tuple[Objects.Change.ValueType, bytes]]:
         for kind, old, new in differences:
-            if kind != self.search.kind:
+            if kind != self.search.kind.id:
                 continue
             seen = old if old is not None and self.search.admits(old) else None
             if new is not None and self.search.admits(new):
@@ -72,4 +82,4 @@ class Feed:
                 yield Objects.DELETED, seen
 
     def _uid(self, data: bytes) -> str:
-        return KINDS[self.search.kind].message.FromString(data).metadata.uid
+        return self.search.kind.message.FromString(data).metadata.uid

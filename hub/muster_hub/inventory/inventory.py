@@ -10,13 +10,14 @@ from typing import TypeVar
 
 from sqlalchemy import Connection, select
 
-from muster_hub.inventory import reader
+from muster_hub.inventory import finder, reader
 from muster_hub.inventory.database import Database
 from muster_hub.inventory.edits import Edit, Retain
 from muster_hub.inventory.feed import Feed
-from muster_hub.inventory.reader import Search
 from muster_hub.inventory.schema import about
-from muster_hub.inventory.writer import Writer, drop_unused_labels
+from muster_hub.inventory.search import Search
+from muster_hub.inventory.writer import Writer, drop_unused_terms
+from muster_proto.kinds import Kind, Reported
 
 T = TypeVar("T")
 Batch = tuple[str, list[bytes]]
@@ -46,7 +47,7 @@ class Inventory:
         await self.write(member, "", Retain(frozenset()))
 
     async def tidy(self) -> None:
-        await self._loop.run_in_executor(self._writing, self._with_connection, drop_unused_labels)
+        await self._loop.run_in_executor(self._writing, self._with_connection, drop_unused_terms)
 
     async def differing(self, member: str, kind: str, digests: Sequence[int]) -> list[int]:
         def compare(db: Connection) -> list[int]:
@@ -56,6 +57,9 @@ class Inventory:
 
     async def counts(self, member: str) -> dict[str, int]:
         return await asyncio.to_thread(self._with_connection, lambda db: reader.counts(db, member))
+
+    async def other_kinds(self) -> list[Kind[Reported]]:
+        return await asyncio.to_thread(self._with_connection, reader.other_kinds)
 
     async def members(self) -> set[str]:
         return await asyncio.to_thread(self._with_connection, reader.members)
@@ -87,17 +91,19 @@ class Inventory:
                 with self._committing:
                     db.scalar(select(about))  # The first read fixes what the transaction sees.
                     self._feeds.add(feed)
-            yield from reader.find(db, search)
+            yield from finder.find(db, search)
 
     def _write(self, member: str, cluster_id: str, edit: Edit) -> None:
         with self._committing, self._database.transaction() as db:
             feeds = list(self._feeds)
-            observed = frozenset(feed.search.kind for feed in feeds)
+            observed = frozenset(kind for feed in feeds for kind in feed.search.depends_on)
             writer = Writer(db, member, cluster_id, observed=observed)
             writer.apply(edit)
         # From this thread, because the caller may have been cancelled by now.
         for feed in feeds:
-            if messages := feed.translate(member, writer.differences):
+            if feed.is_outdated_by(member, writer.differences):
+                self._loop.call_soon_threadsafe(feed.relist)
+            elif messages := feed.translate(member, writer.differences):
                 self._loop.call_soon_threadsafe(feed.push, messages)
 
     def _with_connection(self, use: Callable[[Connection], T]) -> T:

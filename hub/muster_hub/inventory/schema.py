@@ -16,6 +16,7 @@ collections = Table(
     Column("member", Text, nullable=False),
     Column("kind", Text, nullable=False),
     Column("cluster_id", Text, nullable=False),
+    Column("names", LargeBinary, nullable=False, default=b""),  # A message of names.proto.
     Index("collections_by_name", "kind", "member", unique=True),
     Index("collections_by_member", "member"),
 )
@@ -26,20 +27,23 @@ objects = Table(
     Column("collection", Integer, nullable=False),
     Column("namespace", Text, nullable=False),
     Column("name", Text, nullable=False),
-    Column("label_set", BigInteger, nullable=False),
+    Column("term_set", BigInteger, nullable=False),
+    Column("anchor", Text),  # A pod's node, or the Service that a slice has ready endpoints for.
     Column("data", LargeBinary, nullable=False),
-    Index("objects_by_name", "collection", "namespace", "name", unique=True),
-    Index("objects_by_labels", "label_set", "collection"),
+    Index("objects_in_order", "collection", "namespace", "name", unique=True),
+    Index("objects_by_name", "name"),
+    Index("objects_by_terms", "term_set"),
+    Index("objects_by_anchor", "anchor", "collection"),
 )
 
-# The pods of a workload share their labels, so each set is stored once, under a hash of itself.
-labels = Table(
-    "labels",
+# What an object can be found by: its labels, images and health. The pods of a workload share
+# these, so each set is stored once, under a hash of itself.
+terms = Table(
+    "terms",
     tables,
-    Column("label_set", BigInteger, primary_key=True),
+    Column("kind", Text, primary_key=True),
     Column("key", Text, primary_key=True),
-    Column("value", Text, nullable=False),
-    Column("number", BigInteger),  # The value, if a selector's < and > can compare it.
-    Index("labels_by_value", "key", "value"),
+    Column("value", Text, primary_key=True),
+    Column("term_set", BigInteger, primary_key=True),
     sqlite_with_rowid=False,
 )

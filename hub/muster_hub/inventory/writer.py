@@ -1,20 +1,20 @@
 """Applies edits inside a transaction."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 from google.protobuf.message import DecodeError
-from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select
+from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select, update
 from sqlalchemy.dialects.sqlite import insert as upsert
 
 from muster_hub.inventory.edits import Edit, Replace, Retain, Update
 from muster_hub.inventory.errors import BadReport
-from muster_hub.inventory.schema import collections, labels, objects
-from muster_kube.selectors import int64
+from muster_hub.inventory.schema import collections, objects, terms
+from muster_hub.inventory.terms import Terms, anchor_of, terms_of
 from muster_proto.digests import bucket_of
-from muster_proto.kinds import KINDS, key_of, split_key
+from muster_proto.kinds import key_of, kind_of, split_key
 from muster_proto.limits import BYTES_PER_KIND, OBJECTS_PER_KIND
 
 _HELD_BY = collections.c.member == bindparam("member")
@@ -32,9 +32,9 @@ _DELETE = delete(objects).where(_IS_OBJECT)
 _INSERT = upsert(objects)
 _PUT = _INSERT.on_conflict_do_update(
     index_elements=["collection", "namespace", "name"],
-    set_={"label_set": _INSERT.excluded.label_set, "data": _INSERT.excluded.data},
+    set_={name: _INSERT.excluded[name] for name in ("term_set", "anchor", "data")},
 )
-_PUT_LABELS = upsert(labels).on_conflict_do_nothing()
+_PUT_TERMS = upsert(terms).on_conflict_do_nothing()
 
 
 class Difference(NamedTuple):
@@ -52,7 +52,8 @@ class Writer:
         self._member = member
         self._cluster_id = cluster_id
         self._observed = observed
-        self._label_sets: dict[bytes, int] = {}
+        self._term_sets: dict[Terms, int] = {}
+        self._new_terms: list[dict[str, object]] = []
         self.differences: list[Difference] = []
 
     def apply(self, edit: Edit) -> None:
@@ -80,6 +81,9 @@ class Writer:
                 member=self._member, kind=edit.kind, cluster_id=self._cluster_id
             )
             collection = self._db.execute(new.returning(collections.c.id)).scalar_one()
+        if edit.names:
+            named = update(collections).where(collections.c.id == collection)
+            self._db.execute(named.values(names=edit.names))
         if not edit.wanted:
             return
         gone = {
@@ -100,23 +104,27 @@ class Writer:
             self._check_limits(edit.kind, collection)
 
     def _put(self, kind: str, collection: int, batch: Sequence[bytes]) -> list[str]:
-        parse, rows, keys = KINDS[kind].message.FromString, [], []
+        parse, rows, keys = kind_of(kind).message.FromString, [], []
         for data in batch:
             try:
-                meta = parse(data).metadata
+                parsed = parse(data)
+                meta = parsed.metadata
                 namespace, name = meta.namespace, meta.name
                 if not name or "/" in name or "/" in namespace:
                     raise ValueError("it has no valid name")
-                label_set = self._label_set(meta.labels)
+                term_set = self._term_set(kind, terms_of(parsed))
             except (DecodeError, ValueError, TypeError) as error:
                 raise BadReport(f"one of the {kind} is malformed: {error}") from error
             row = {"collection": collection, "namespace": namespace, "name": name}
             if kind in self._observed and (old := self._db.scalar(_GET, row)) != data:
                 self.differences.append(Difference(kind, old, data))
-            rows.append(row | {"label_set": label_set, "data": data})
+            rows.append(row | {"term_set": term_set, "anchor": anchor_of(parsed), "data": data})
             keys.append(key_of(namespace, name))
         if rows:
             self._db.execute(_PUT, rows)
+        if self._new_terms:
+            self._db.execute(_PUT_TERMS, self._new_terms)
+            self._new_terms = []
         return keys
 
     def _delete(self, kind: str, collection: int, keys: Iterable[str]) -> None:
@@ -130,22 +138,18 @@ class Writer:
         if rows:
             self._db.execute(_DELETE, rows)
 
-    def _label_set(self, mapping: Mapping[str, str]) -> int:
-        pairs = sorted((key, mapping[key]) for key in mapping)
-        canonical = msgspec.msgpack.encode(pairs)
-        if (label_set := self._label_sets.get(canonical)) is None:
-            if not all(isinstance(text, str) for pair in pairs for text in pair):
+    def _term_set(self, kind: str, found: Terms) -> int:
+        if (term_set := self._term_sets.get(found)) is None:
+            if not all(isinstance(text, str) for term in found for text in term):
                 raise ValueError("a label is not UTF-8")
-            # A cryptographic hash, so that no member can choose the labels of another's objects.
-            label_set = int.from_bytes(hashlib.blake2b(canonical).digest()[:8], signed=True)
-            self._label_sets[canonical] = label_set
-            if pairs:
-                rows = [
-                    {"label_set": label_set, "key": key, "value": value, "number": int64(value)}
-                    for key, value in pairs
-                ]
-                self._db.execute(_PUT_LABELS, rows)
-        return label_set
+            # A cryptographic hash, so that no member can choose the terms of another's objects.
+            digest = hashlib.blake2b(msgspec.json.encode([kind, sorted(found)])).digest()
+            self._term_sets[found] = term_set = int.from_bytes(digest[:8], signed=True)
+            self._new_terms += (
+                {"kind": kind, "key": key, "value": value, "term_set": term_set}
+                for key, value in found
+            )
+        return term_set
 
     def _collection(self, kind: str) -> int | None:
         found: int | None = self._db.scalar(_COLLECTION, {"member": self._member, "kind": kind})
@@ -168,6 +172,6 @@ def check_size(kind: str, count: int, size: int) -> None:
         )
 
 
-def drop_unused_labels(connection: Connection) -> None:
-    in_use = exists().where(objects.c.label_set == labels.c.label_set)
-    connection.execute(delete(labels).where(~in_use))
+def drop_unused_terms(connection: Connection) -> None:
+    in_use = exists().where(objects.c.term_set == terms.c.term_set)
+    connection.execute(delete(terms).where(~in_use))

@@ -1,36 +1,43 @@
-"""Asks the hub's inventory."""
+"""One call to the hub, at the first of its addresses that answers."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import grpc
+from google.protobuf.message import Message
 from grpc import StatusCode
 
+from muster_cli.client.passes import Passes
 from muster_cli.errors import Failure, Usage
-from muster_cli.fleet.passes import Passes
 from muster_proto.channel import Pass
-from muster_proto.query_pb2 import Answer, Query
 from muster_proto.query_pb2_grpc import InventoryStub
 
-_FIRST_ANSWER_SECONDS = 10
+if TYPE_CHECKING:
+    from muster_proto.query_pb2_grpc import InventoryAsyncStub
+
+A = TypeVar("A", bound=Message)
+Call: TypeAlias = Callable[["InventoryAsyncStub"], grpc.aio.UnaryStreamCall[Any, A]]
+
+_FIRST_ANSWER_SECONDS = 15
 
 
 class Denied(Failure):
-    """The hub has refused the query, and would do so again."""
+    """The hub has refused, and would do so again."""
 
 
 class _NoAnswer(Failure):
     pass
 
 
-async def ask(passes: Passes, query: Query, *, address: str | None) -> AsyncGenerator[Answer]:
+async def ask(passes: Passes, call: Call[A], *, address: str | None) -> AsyncGenerator[A]:
     need_address = address is None
     cached = passes.cached()
     credentials = cached or await passes.fresh(need_address=need_address)
     assert credentials
     try:
-        async with aclosing(_ask_any(credentials, query, address)) as answers:
+        async with aclosing(_ask_any(credentials, call, address)) as answers:
             async for answer in answers:
                 yield answer
         return
@@ -39,23 +46,23 @@ async def ask(passes: Passes, query: Query, *, address: str | None) -> AsyncGene
         renewed = cached and await passes.fresh(need_address=need_address, instead_of=cached)
         if not renewed:
             raise
-    async with aclosing(_ask_any(renewed, query, address)) as answers:
+    async with aclosing(_ask_any(renewed, call, address)) as answers:
         async for answer in answers:
             yield answer
 
 
-async def _ask_any(credentials: Pass, query: Query, only: str | None) -> AsyncGenerator[Answer]:
+async def _ask_any(credentials: Pass, call: Call[A], only: str | None) -> AsyncGenerator[A]:
     cause = "it has no address"
     for address in (only,) if only else credentials.addresses:
         async with credentials.channel(address) as channel:
-            call, answered = InventoryStub(channel).Find(query), False
+            stream, answered = call(InventoryStub(channel)), False
             try:
                 async with asyncio.timeout(_FIRST_ANSWER_SECONDS):
-                    answer = await call.read()
+                    answer = await stream.read()
                 answered = True
-                while isinstance(answer, Answer):
-                    yield answer
-                    answer = await call.read()
+                while answer is not grpc.aio.EOF:
+                    yield cast(A, answer)
+                    answer = await stream.read()
                 return
             except TimeoutError:
                 cause = f"{address} does not answer"

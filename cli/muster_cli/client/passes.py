@@ -3,11 +3,14 @@
 import contextlib
 import hashlib
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
+from muster_cli.errors import explained
 from muster_cli.files import cache_dir, write_private
+from muster_kube.errors import KubeError
 from muster_kube.kubeconfig import Context, Target
 from muster_proto.channel import Pass
 
@@ -25,7 +28,8 @@ class _Cached(msgspec.Struct):
 class Passes:
     def __init__(self, target: Target) -> None:
         self._target = target
-        self.context = target.resolve()
+        with _explaining():
+            self.context = target.resolve()
         self._path = cache_dir() / "certificates" / f"{_identity(self.context)}.json"
 
     def cached(self) -> Pass | None:
@@ -42,14 +46,15 @@ class Passes:
         from muster_hub.names import QUERY_SIGNER
         from muster_kube.client import Client
 
-        async with Client(self._target) as client:
-            info = await hub.require_info(client, address=need_address)
-            old = instead_of and (instead_of.addresses, instead_of.authorities)
-            if old == (info.addresses, info.authorities):
-                return None
-            credentials = await signing.obtain(
-                client, info, signer=QUERY_SIGNER, name="query", seconds=_LIFETIME_SECONDS
-            )
+        with _explaining():
+            async with Client(self._target) as client:
+                info = await hub.require_info(client, address=need_address)
+                old = instead_of and (instead_of.addresses, instead_of.authorities)
+                if old == (info.addresses, info.authorities):
+                    return None
+                credentials = await signing.obtain(
+                    client, info, signer=QUERY_SIGNER, name="query", seconds=_LIFETIME_SECONDS
+                )
         with contextlib.suppress(OSError):  # Without a cache, queries are only slower.
             self._save(credentials)
         return credentials
@@ -71,3 +76,11 @@ def _identity(context: Context) -> str:
         with contextlib.suppress(KeyError, OSError):
             digest.update(Path(context.user[key]).read_bytes())
     return digest.hexdigest()
+
+
+@contextlib.contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
+    except KubeError as error:
+        raise explained(error) from error

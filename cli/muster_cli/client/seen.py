@@ -1,70 +1,33 @@
-"""A watch that outlasts its connection: it lists again, and passes on only what has changed."""
+"""Turns a watch's later lists into the changes that they imply. No I/O."""
 
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
+from collections.abc import Iterator
 
-import tenacity
 from xxhash import xxh3_64_intdigest
 
-from muster_cli import progress
-from muster_cli.errors import Failure
-from muster_cli.fleet.passes import Passes
-from muster_cli.fleet.querying import Denied, ask
-from muster_kube.errors import KubeError
-from muster_kube.retry import backoff
-from muster_proto.kinds import KINDS
-from muster_proto.query_pb2 import Answer, Objects, Query
+from muster_proto.kinds import Reported, kind_of
+from muster_proto.objects_pb2 import Other
+from muster_proto.query_pb2 import Answer, Objects
 
 _Key = tuple[str, str, str]
 
 
-async def follow(passes: Passes, query: Query, *, address: str | None) -> AsyncGenerator[Answer]:
-    seen, failures, begun = _Seen(query), 0, False
-
-    def can_go_on(error: BaseException) -> bool:
-        return begun and isinstance(error, Failure | KubeError) and not isinstance(error, Denied)
-
-    def pause(attempt: tenacity.RetryCallState) -> float:
-        return backoff(attempt, cap=3, failures=failures)
-
-    async for attempt in tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception(can_go_on),
-        wait=pause,
-    ):
-        with attempt:
-            try:
-                seen.begin()
-                async with aclosing(ask(passes, query, address=address)) as answers:
-                    async for answer in answers:
-                        if failures:
-                            progress.note("The watch has resumed")
-                        failures, begun = 0, True
-                        for news in seen.news(answer):
-                            yield news
-            except (Failure, KubeError) as error:
-                if can_go_on(error) and not failures:
-                    progress.warn(f"Reconnecting, because {error}")
-                failures += 1
-                raise
-
-
-class _Seen:
+class Seen:
     """Keeps a digest and a UID of each object, not the object."""
 
-    def __init__(self, query: Query) -> None:
-        self._message = KINDS[query.kind].message
+    def __init__(self) -> None:
+        self._message: type[Reported] = Other
         self._objects: dict[_Key, tuple[str, int]] = {}
         self._unlisted: set[_Key] = set()
         self._in_doubt: set[str] = set()
         self._listed = False
 
-    def begin(self) -> None:
-        self._unlisted, self._listed = set(self._objects), False
-
     def news(self, answer: Answer) -> Iterator[Answer]:
         if answer.HasField("objects"):
             yield from self._changes(answer.objects)
             return
+        if answer.HasField("listing"):
+            self._message = kind_of(answer.listing.kind).message
+            self._unlisted, self._listed = set(self._objects), False
         if answer.HasField("coverage"):
             self._in_doubt = {gap.member for gap in answer.coverage.gaps}
         self._listed = self._listed or answer.HasField("listed")

@@ -1,0 +1,26 @@
+"""Asks a fleet from Python, as the CLI and the dashboard do. See docs/python.md."""
+
+from muster_cli.client.calls import Denied
+from muster_cli.client.fleet import Fleet, Listing, Where
+from muster_cli.client.results import Batch, Change, Event, Gaps, Interrupted, Item, Listed, Member
+from muster_cli.client.rooms import Room, total
+from muster_cli.errors import Failure, Usage
+
+__all__ = [
+    "Batch",
+    "Change",
+    "Denied",
+    "Event",
+    "Failure",
+    "Fleet",
+    "Gaps",
+    "Interrupted",
+    "Item",
+    "Listed",
+    "Listing",
+    "Member",
+    "Room",
+    "Usage",
+    "Where",
+    "total",
+]

@@ -1,0 +1,1 @@
+"""Answers people, within their rights."""

@@ -1,0 +1,105 @@
+"""The gRPC service that people call."""
+
+import asyncio
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+from grpc import StatusCode
+
+from muster_hub.api import MemberCluster
+from muster_hub.identity.callers import caller
+from muster_hub.inventory.inventory import Inventory
+from muster_hub.link.sessions import Sessions
+from muster_hub.queries.finding import Finding
+from muster_hub.queries.parsing import other_kind_named, search_of, unknown_kind
+from muster_hub.queries.surveying import Surveying
+from muster_hub.queries.view import View
+from muster_hub.refusal import Refusal, answering
+from muster_kube.cache import Cache
+from muster_kube.client import Client
+from muster_proto.certificates import Issued, Role
+from muster_proto.kinds import built_in_named
+from muster_proto.query_pb2 import Answer, Query, Roll, SurveyRequest
+
+MAX_QUERIES = 256
+_QUERY_BYTES = 64 * 1024
+
+
+class InventoryService:
+    def __init__(
+        self,
+        client: Client,
+        members: Cache[MemberCluster],
+        sessions: Sessions,
+        inventory: Inventory,
+    ) -> None:
+        self._client = client
+        self._members = members
+        self._sessions = sessions
+        self._inventory = inventory
+        self._calls: set[Finding | Surveying] = set()
+        sessions.subscribe(self.member_changed)
+        members.on_change(lambda member: self.member_changed(member.name))
+
+    @property
+    def running(self) -> int:
+        return len(self._calls)
+
+    def member_changed(self, name: str) -> None:
+        for call in self._calls:
+            call.member_changed(name)
+
+    async def Find(self, query: Query, context: grpc.aio.ServicerContext[Query, Answer]) -> None:
+        async with answering(context):
+            issued, kind = _caller(query, context), built_in_named(query.kind)
+            if kind is None:
+                kind = other_kind_named(query.kind, await self._inventory.other_kinds())
+            view = await self._view(issued, query, kind.id if kind else "")
+            if kind is None:
+                raise unknown_kind(query.kind)
+            finding = Finding(
+                search_of(query, kind),
+                view,
+                inventory=self._inventory,
+                sessions=self._sessions,
+                write=context.write,
+            )
+            await self._run(finding, view, watch=query.watch)
+
+    async def Survey(
+        self, request: SurveyRequest, context: grpc.aio.ServicerContext[SurveyRequest, Roll]
+    ) -> None:
+        async with answering(context):
+            view = await self._view(_caller(request, context), request, "")
+            surveying = Surveying(
+                view, members=self._members, sessions=self._sessions, write=context.write
+            )
+            await self._run(surveying, view, watch=request.watch)
+
+    async def _view(self, issued: Issued, asked: Query | SurveyRequest, kind: str) -> View:
+        view = View(
+            self._client, self._members, issued, asked.members, kind=kind, watch=asked.watch
+        )
+        await view.open()
+        return view
+
+    async def _run(self, call: Finding | Surveying, view: View, *, watch: bool) -> None:
+        if self.running >= MAX_QUERIES:
+            message = f"the hub is answering {MAX_QUERIES} queries already"
+            raise Refusal(StatusCode.RESOURCE_EXHAUSTED, message)
+        self._calls.add(call)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                guarding = tasks.create_task(view.guard(), name="guard")
+                await call.run(watch=watch)
+                guarding.cancel()
+        finally:
+            self._calls.remove(call)
+
+
+def _caller(request: Message, context: grpc.aio.ServicerContext[Any, Any]) -> Issued:
+    issued = caller(context, Role.USER)
+    if request.ByteSize() > _QUERY_BYTES:
+        raise Refusal(StatusCode.INVALID_ARGUMENT, f"the query is over {_QUERY_BYTES} bytes")
+    return issued

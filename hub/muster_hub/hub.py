@@ -28,6 +28,7 @@ from muster_hub.link.data import Receiver
 from muster_hub.link.gate import Gate
 from muster_hub.link.service import LinkService
 from muster_hub.link.sessions import Sessions
+from muster_hub.members.profiles import Profiles
 from muster_hub.members.reconciler import Reconciler
 from muster_hub.queries.service import InventoryService
 from muster_hub.refusal import Refusal
@@ -95,6 +96,7 @@ class Hub:
             directions=reconciler.directions,
         )
         self.queries = InventoryService(client, caches.members, sessions, inventory)
+        self._profiles = Profiles(client, caches.members)
         self.is_serving = False
         trust.on_change = reconciler.reconcile_all
         inventory.on_reset = self._resync
@@ -115,6 +117,7 @@ class Hub:
                 tasks.create_task(self._signer.queue.run(), name="signer")
                 tasks.create_task(self._reconciler.queue.run(), name="members")
                 tasks.create_task(self._reconciler.recorder.run(), name="events")
+                tasks.create_task(self._profiles.run(), name="profiles")
                 tasks.create_task(self._tidy(), name="tidy")
         finally:
             # After the reconciler has stopped, so that no member is blamed for the hub's going.

@@ -15,6 +15,7 @@ from muster_proto import link_pb2 as link
 from muster_proto.batches import batches
 from muster_proto.digests import bucket_count, bucket_of, digests
 from muster_proto.limits import BATCH_BYTES
+from muster_proto.names_pb2 import Names
 
 # Deleted keys are the one thing that could pile up. Past this many, a comparison is cheaper.
 _SPARE_KEYS = 10_000
@@ -38,6 +39,7 @@ class _Sending:
 
 @dataclass
 class _Feed:
+    names: Names | None
     step: _Due | _Waiting | _Sending | None = field(default_factory=_Due)
     dirty: dict[str, None] = field(default_factory=dict)
 
@@ -57,18 +59,18 @@ class Outbox:
         self._scope = link.Scope(kinds=kinds)
         self._feeds.clear()
 
-    def offer(self, kind: str) -> None:
+    def offer(self, kind: str, names: Names | None = None) -> None:
         """The kind is completely listed: compare it with the hub's copy, then keep that current."""
-        self._feeds[kind] = _Feed()
+        self._feeds[kind] = _Feed(names)
 
-    def is_offered(self, kind: str) -> bool:
-        return kind in self._feeds
+    def is_offered(self, kind: str, names: Names | None = None) -> bool:
+        return kind in self._feeds and self._feeds[kind].names == names
 
     def compare(self) -> None:
         """Compares every live kind again. One that is still on its way is left to finish."""
         for kind, feed in list(self._feeds.items()):
             if feed.step is None:
-                self.offer(kind)
+                self.offer(kind, feed.names)
 
     def touch(self, kind: str, key: str) -> None:
         feed = self._feeds.get(kind)
@@ -76,7 +78,7 @@ class Outbox:
             return
         feed.dirty[key] = None
         if len(feed.dirty) > len(self._read(kind)) + _SPARE_KEYS:
-            self.offer(kind)
+            self.offer(kind, feed.names)
 
     def want(self, want: link.Want) -> None:
         feed = self._feeds.get(want.kind)
@@ -114,7 +116,7 @@ class Outbox:
                 frozen = dict(self._read(kind))
                 feed.step = _Waiting(self._sequence + 1, frozen)
                 summary = digests(frozen.items(), bucket_count(len(frozen)))
-                return link.Report(summary=link.Summary(digests=summary))
+                return link.Report(summary=link.Summary(digests=summary, names=feed.names))
             case _Sending(reports):
                 report = next(reports)
                 if report.HasField("end"):

@@ -77,8 +77,9 @@ class Session:
     def state_changed(self) -> None:
         self._has_news.set()
         for kind in self._watchers.kinds if self._scoped else ():
-            if not self._outbox.is_offered(kind) and self._watchers.is_reportable(kind):
-                self._outbox.offer(kind)
+            names = self._watchers.names(kind)
+            if not self._outbox.is_offered(kind, names) and self._watchers.is_reportable(kind):
+                self._outbox.offer(kind, names)
                 self._has_data.set()
 
     async def _converse(self, hub: "LinkAsyncStub", hello: link.Hello) -> None:
@@ -126,13 +127,16 @@ class Session:
 
     async def _beat(self, control: Control) -> None:
         told: link.MemberState | None = None
-        due = 0.0
+        told_usage, due = link.Usage(), 0.0
         while True:
             self._has_news.clear()
             state = self._watchers.state()
             state.joined, state.root = self._joined, self._owner.saved_root
-            if state != told or time.monotonic() >= due:
+            usage = self._watchers.usage
+            if state != told or usage != told_usage or time.monotonic() >= due:
                 beat = link.Heartbeat(state=None if state == told else state, sent_at=time.time())
+                if usage != told_usage:
+                    beat.usage.CopyFrom(told_usage := usage)
                 await _write(control, link.FromMember(heartbeat=beat))
                 told, due = state, time.monotonic() + self._watchers.heartbeat_seconds
             await asyncio.sleep(_PACE_SECONDS)

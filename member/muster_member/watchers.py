@@ -1,6 +1,7 @@
 """The agent's view of its cluster: one informer for each kind, run as the agent config says."""
 
 import asyncio
+import contextlib
 import ipaddress
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -17,13 +18,19 @@ from muster_kube.watch import (
     InitialListComplete,
     Phase,
     Selection,
+    Source,
     Timing,
     protobuf_source,
 )
+from muster_member.others import OtherSource
+from muster_member.usage import Tally
 from muster_proto import link_pb2 as link
-from muster_proto.kinds import KINDS, NODES, SERVICE_CIDRS
+from muster_proto.kinds import KINDS, NODES, PODS, SERVICE_CIDRS, kind_of
 from muster_proto.limits import DEFAULT_HEARTBEAT_SECONDS, MAX_CIDRS, OBJECTS_PER_KIND
+from muster_proto.names_pb2 import Names
 
+_COUNTED = (NODES.id, PODS.id)
+_RECOUNT_SECONDS = 1
 _PHASES = {
     Phase.SYNCING: link.WatchState.SYNCING,
     Phase.CURRENT: link.WatchState.CURRENT,
@@ -47,21 +54,24 @@ class Watchers:
         self._cidrs: dict[str, list[str]] = {}
         self.config: link.AgentConfig | None = None
         self.listener: Listener | None = None
-        # Nothing is watched until the hub has said what to watch.
-        self.informers: dict[str, Informer[Any]] = {
-            name: Informer(client, protobuf_source(kind), None, on_state=self.announce)
-            for name, kind in KINDS.items()
-        }
-        for name, informer in self.informers.items():
-            informer.subscribe(partial(self._object_changed, name))
-        for name in (NODES.plural, SERVICE_CIDRS.plural):
+        self.usage = link.Usage()
+        self._tally = Tally()
+        self._recount: asyncio.TimerHandle | None = None
+        self._tasks = asyncio.TaskGroup()
+        self._others: dict[str, tuple[OtherSource, asyncio.Task[None]]] = {}
+        self.informers: dict[str, Informer[Any]] = {}
+        for name, kind in KINDS.items():
+            self._add(name, protobuf_source(kind))
+        for name in (NODES.id, SERVICE_CIDRS.id):
             self.informers[name].subscribe(CidrHandler(self._cidr_setter(name)))
+        self.informers[NODES.id].subscribe(self._tally.nodes)
+        self.informers[PODS.id].subscribe(self._tally.pods)
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for name, informer in self.informers.items():
-                tasks.create_task(informer.run(), name=name)
-            tasks.create_task(self._probe(), name="probe")
+        async with self._tasks:
+            for name in KINDS:
+                self._tasks.create_task(self.informers[name].run(), name=name)
+            self._tasks.create_task(self._probe(), name="probe")
 
     def configure(self, config: link.AgentConfig) -> None:
         self.config = config
@@ -74,9 +84,44 @@ class Watchers:
             )
             for watch in config.watches
         }
+        for name in self._others.keys() - selections.keys():
+            self._others.pop(name)[1].cancel()
+            del self.informers[name]
+        for name in selections.keys() - self.informers.keys():
+            # The hub has checked this. But it is the member's word that Secrets are never read.
+            with contextlib.suppress(ValueError):
+                source = OtherSource(kind_of(name))
+                self._others[name] = source, self._tasks.create_task(self._add(name, source).run())
         timing = Timing(relist_seconds=config.relist_seconds)
         for name, informer in self.informers.items():
             informer.select(selections.get(name), timing=timing)
+
+    def names(self, kind: str) -> Names | None:
+        return self._others[kind][0].names if kind in self._others else None
+
+    def _add(self, name: str, source: Source[Any]) -> Informer[Any]:
+        """It watches nothing until the hub has said what to watch."""
+        informer = Informer(self._client, source, None, on_state=partial(self._entered, name))
+        informer.subscribe(partial(self._object_changed, name))
+        self.informers[name] = informer
+        return informer
+
+    def _entered(self, kind: str) -> None:
+        if kind in _COUNTED:
+            self._count()
+        self.announce()
+
+    def _count(self) -> None:
+        self._recount, config = None, self.config
+        if not (config and all(self.informers[kind].is_listed for kind in _COUNTED)):
+            self.usage = link.Usage()
+            return
+        watches = (watch for watch in config.watches if watch.kind in _COUNTED)
+        narrowed = any(watch.label_selector or watch.field_selector for watch in watches)
+        usage = self._tally.usage(partial=narrowed or bool(config.ignored_namespaces))
+        if usage != self.usage:
+            self.usage = usage
+            self.announce()
 
     @property
     def heartbeat_seconds(self) -> float:
@@ -85,7 +130,9 @@ class Watchers:
     @property
     def kinds(self) -> list[str]:
         """The configured kinds. A newer hub may name some that this agent does not know."""
-        return [w.kind for w in (self.config.watches if self.config else ()) if w.kind in KINDS]
+        return (
+            [w.kind for w in self.config.watches if w.kind in self.informers] if self.config else []
+        )
 
     def objects(self, kind: str) -> Mapping[str, bytes]:
         return self.informers[kind].encoded
@@ -99,8 +146,8 @@ class Watchers:
             api_server_error=self._api_server_error,
             kubernetes_version=self._version,
             watches=[self._watch_state(w.kind) for w in self.config.watches] if self.config else [],
-            pod_cidrs=self._cidrs.get(NODES.plural),
-            service_cidrs=self._cidrs.get(SERVICE_CIDRS.plural),
+            pod_cidrs=self._cidrs.get(NODES.id),
+            service_cidrs=self._cidrs.get(SERVICE_CIDRS.id),
         )
 
     def _watch_state(self, kind: str) -> link.WatchState:
@@ -133,6 +180,8 @@ class Watchers:
         return set_cidrs
 
     def _object_changed(self, kind: str, event: Event[Any]) -> None:
+        if kind in _COUNTED and self._recount is None:
+            self._recount = asyncio.get_running_loop().call_later(_RECOUNT_SECONDS, self._count)
         if self.listener and not isinstance(event, InitialListComplete):
             self.listener.object_changed(kind, event.key)
 

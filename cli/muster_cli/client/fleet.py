@@ -132,7 +132,7 @@ class Fleet:
     def watch_members(
         self, where: Where = _EVERYWHERE
     ) -> AsyncGenerator[dict[str, Member] | Interrupted]:
-        """All of them by name, now and after each change. One that has not changed `is` the same."""
+        """All of them by name, now and after each change. An unchanged one `is` the same."""
         return self._survey(where, watch=True)
 
     async def _survey(

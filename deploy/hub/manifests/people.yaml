@@ -2,6 +2,27 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: muster-user
+  labels: {app.kubernetes.io/part-of: muster}
+rules:
+  - apiGroups: [muster.dev]
+    resources: [querycertificates]
+    verbs: [create]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [create, get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [hub-info]
+    verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [muster-hub]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: muster-viewer
   labels: {app.kubernetes.io/part-of: muster}
 rules:

@@ -46,6 +46,10 @@ rules:
     resources: [signers]
     resourceNames: [muster.dev/invitation, muster.dev/query]
     verbs: [approve, sign]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [clusterprofiles.multicluster.x-k8s.io]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -72,6 +76,12 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [clusterprofiles]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [clusterprofiles/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -13,7 +13,10 @@ metadata:
   labels: {app.kubernetes.io/part-of: muster}
 rules:
   - apiGroups: [""]
-    resources: [pods, services, endpoints, nodes]
+    resources: [pods, services, endpoints, nodes, namespaces]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
     verbs: [list, watch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]

@@ -16,7 +16,8 @@ from muster_hub.config.document import InvalidConfig, Value
 from muster_kube.durations import parse_seconds
 from muster_kube.names import is_dns_label
 from muster_kube.selectors import parse_fields, parse_labels
-from muster_proto.kinds import KINDS
+from muster_proto.kinds import KINDS, kind_of
+from muster_proto.limits import MAX_OTHER_KINDS
 from muster_proto.link_pb2 import AgentConfig
 
 TEMPLATE = files(__package__).joinpath("template.yaml").read_text()
@@ -31,6 +32,7 @@ class _Settings(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
     version: Literal["1"]
     heartbeat_period: str
     kinds: list[str]
+    extra_kinds: list[str]
     selectors: dict[str, _Selector]
     ignored_namespaces: list[str]
     log_level: str
@@ -88,16 +90,25 @@ def _typed(values: dict[str, Value]) -> _Settings:
 
 def _watches(settings: _Settings) -> Iterator[AgentConfig.Watch]:
     for name, selector in settings.selectors.items():
-        kind = KINDS[_one_of("selectors", name, tuple(KINDS))]
+        with _at("selectors"):
+            kind = kind_of(name)
         with _at(f"selectors.{name}.labels"):
             parse_labels(selector.labels)
         with _at(f"selectors.{name}.fields"):
             requirements = parse_fields(selector.fields)
-        known = ("metadata.name", *(["metadata.namespace"] if kind.namespaced else []))
         for requirement in requirements:
-            _one_of(f"selectors.{name}.fields", requirement.field, (*known, *kind.fields))
-    for name in dict.fromkeys(settings.kinds):
-        selector = settings.selectors.get(_one_of("kinds", name, tuple(KINDS)), _Selector())
+            _one_of(f"selectors.{name}.fields", requirement.field, kind.selectable_fields)
+    kinds = {}
+    for key, names in (("kinds", settings.kinds), ("extraKinds", settings.extra_kinds)):
+        with _at(key):
+            kinds |= {name: kind_of(name) for name in names}
+            if len(kinds.keys() - KINDS.keys()) > MAX_OTHER_KINDS:
+                raise ValueError(f"at most {MAX_OTHER_KINDS} kinds can be added")
+    # A selector under a misspelt name would leave the real kind reported in full.
+    for name in settings.selectors:
+        _one_of("selectors", name, tuple(KINDS | kinds))
+    for name in kinds:
+        selector = settings.selectors.get(name, _Selector())
         yield AgentConfig.Watch(
             kind=name, label_selector=selector.labels, field_selector=selector.fields
         )

@@ -1,6 +1,17 @@
 version: 1
 heartbeatPeriod: 5s
-kinds: [pods, services, endpoints, endpointslices, nodes, servicecidrs]
+kinds:
+  - pods
+  - services
+  - endpoints
+  - endpointslices
+  - nodes
+  - servicecidrs
+  - namespaces
+  - deployments
+  - statefulsets
+  - daemonsets
+extraKinds: []
 selectors: {}
 ignoredNamespaces: []
 logLevel: info

@@ -12,11 +12,12 @@ from muster_hub.inventory.errors import BadReport
 from muster_hub.inventory.writer import check_size
 from muster_proto import link_pb2 as link
 from muster_proto.digests import bucket_count
-from muster_proto.kinds import KINDS
-from muster_proto.limits import BYTES_PER_KIND, OBJECTS_PER_KIND
+from muster_proto.kinds import kind_of
+from muster_proto.limits import BYTES_PER_KIND, MAX_OTHER_KINDS, OBJECTS_PER_KIND
 
 # Measuring a kind reads all of it, so that is done only when it may have grown by this share.
 _UNMEASURED_SHARE = 0.05
+_NAMES_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class _Snapshot:
     summary: int
     buckets: int
     chunks: IO[bytes]
+    names: bytes
     wanted: frozenset[int] = frozenset()
     objects: int = 0
 
@@ -79,8 +81,11 @@ class Intake:
             self._snapshots.popitem()[1].chunks.close()
 
     def _rescope(self, kinds: frozenset[str]) -> Retain:
-        if not kinds <= KINDS.keys():
-            raise BadReport("the scope names a kind that this hub does not know")
+        try:
+            if sum(not kind_of(kind).is_built_in for kind in kinds) > MAX_OTHER_KINDS:
+                raise ValueError("it has too many kinds")
+        except ValueError as error:
+            raise BadReport(f"the scope is not valid: {error}") from error
         self.close()
         self._growth.clear()
         self._scope = kinds
@@ -89,10 +94,14 @@ class Intake:
     def _begin(self, kind: str, summary: link.Summary) -> Compare:
         if not 0 < len(summary.digests) <= bucket_count(OBJECTS_PER_KIND):
             raise BadReport(f"the summary of {kind} has {len(summary.digests)} digests")
+        if summary.names.ByteSize() > _NAMES_BYTES:
+            raise BadReport(f"the names of {kind} are over {_NAMES_BYTES} bytes")
         if abandoned := self._snapshots.get(kind):
             abandoned.chunks.close()
         self._growth.pop(kind, None)
-        self._snapshots[kind] = _Snapshot(self._sequence, len(summary.digests), self._spool())
+        self._snapshots[kind] = _Snapshot(
+            self._sequence, len(summary.digests), self._spool(), summary.names.SerializeToString()
+        )
         return Compare(kind, list(summary.digests))
 
     def _stage(self, kind: str, chunk: link.Chunk) -> None:
@@ -109,7 +118,7 @@ class Intake:
             raise BadReport(f"the snapshot of {kind} lacks some of its {end.objects} objects")
         snapshot = self._snapshots.pop(kind)
         self._growth[kind] = 0
-        return Replace(kind, snapshot.buckets, snapshot.wanted, snapshot.batches())
+        return Replace(kind, snapshot.buckets, snapshot.wanted, snapshot.batches(), snapshot.names)
 
     def _update(self, kind: str, delta: link.Delta) -> Update:
         share = max(len(delta.objects) / OBJECTS_PER_KIND, delta.ByteSize() / BYTES_PER_KIND)

@@ -137,6 +137,9 @@ class LinkService:
             heartbeat = (await _next(messages, within=session.patience())).heartbeat
             skew = heartbeat.sent_at - time.time()
             session.clock_skew = skew if heartbeat.sent_at and math.fabs(skew) < 1e9 else 0
+            if heartbeat.HasField("usage"):
+                session.usage = heartbeat.usage
+                self._sessions.figures_changed(session.member)
             if heartbeat.HasField("state"):
                 session.state = heartbeat.state
                 self._sessions.changed(session.member)

@@ -23,6 +23,7 @@ class Session:
         self.hello = hello
         self.first_window = window
         self.state: link.MemberState | None = None
+        self.usage = link.Usage()
         self.directions = link.Directions()
         self.clock_skew = 0.0
         self.scope: frozenset[str] | None = None

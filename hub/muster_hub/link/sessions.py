@@ -32,14 +32,23 @@ class Sessions:
         self._live: dict[str, Session] = {}
         self._absences: dict[str, Absence] = {}
         self._subscribers: list[Callable[[str], None]] = []
+        self._figure_subscribers: list[Callable[[str], None]] = []
         self._started = math.inf
 
     def start_waiting(self) -> None:
         """Members can connect from now on, so from now on their absence is their own."""
         self._started = time.monotonic()
 
-    def subscribe(self, subscriber: Callable[[str], None]) -> None:
+    def subscribe(
+        self, subscriber: Callable[[str], None], *, on_figures: Callable[[str], None]
+    ) -> None:
         self._subscribers.append(subscriber)
+        self._figure_subscribers.append(on_figures)
+
+    def figures_changed(self, member: str) -> None:
+        """For what may change all the time, and flips no condition."""
+        for subscriber in self._figure_subscribers:
+            subscriber(member)
 
     def changed(self, member: str) -> None:
         for subscriber in self._subscribers:

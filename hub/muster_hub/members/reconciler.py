@@ -65,7 +65,7 @@ class Reconciler:
         for cache in (caches.namespaces, caches.roles, caches.bindings, caches.secrets):
             cache.on_change(self._notice)
         caches.config_maps.on_change(self._notice)
-        sessions.subscribe(self.queue.add)
+        sessions.subscribe(self.queue.add, on_figures=self.objects_changed)
 
     def directions(self, member: MemberCluster) -> link.Directions:
         config = self._config_maps.choose(member).config
@@ -230,7 +230,7 @@ class Reconciler:
         if holder is None or session is None or session.issued.key != holder.key:
             return holder, ""
         config, scope = choice.config, session.scope
-        complete = config and scope is not None and session.committed >= set(config.kinds)
+        complete = config and scope is not None and session.committed >= KINDS.keys() & config.kinds
         # While the name's status is still its last holder's, the gate must first be seen to close.
         shown = member.status.cluster_id in ("", holder.cluster_id)
         record = await self._enrolments.update_holder(
@@ -255,6 +255,7 @@ class Reconciler:
         return Connected(
             agent_version=session.hello.agent_version,
             state=session.state,
+            usage=session.usage,
             kinds=kinds,
             clock_skew=session.clock_skew,
             settling=syncing and self._wait_until(name, session.settles_at, now),

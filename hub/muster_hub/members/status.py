@@ -4,6 +4,7 @@ All conditions are decided together, and ReadyToJoin and Joined only from the ot
 status can show the gate open with one of its parts missing.
 """
 
+import dataclasses
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -20,15 +21,18 @@ from muster_hub.api import (
 )
 from muster_hub.config.config_maps import Choice
 from muster_hub.identity.record import Holder
+from muster_hub.members.resources import resources_of
 from muster_kube.conditions import Verdict, find, is_true, set_conditions
+from muster_proto.kinds import KINDS
 from muster_proto.limits import MAX_CIDRS
-from muster_proto.link_pb2 import MemberState
+from muster_proto.link_pb2 import MemberState, Usage
 
 
 @dataclass(frozen=True, kw_only=True)
 class Connected:
     agent_version: str
     state: MemberState
+    usage: Usage
     kinds: tuple[KindStatus, ...]
     clock_skew: float
     settling: bool
@@ -105,10 +109,11 @@ def _reported(known: MemberStatus, facts: Facts) -> MemberStatus:
         kinds=kinds,
         config=replace(known.config, applied_revision=state.config_revision[:64]),
         figures=figures
-        if any(kind.state is KindState.SYNCING for kind in contact.kinds)
+        if any(kind.state is KindState.SYNCING for kind in _built_in(contact).kinds)
         else Figures(
             pod_cidrs=tuple(cidr[:64] for cidr in state.pod_cidrs[:MAX_CIDRS]),
             service_cidrs=tuple(cidr[:64] for cidr in state.service_cidrs[:MAX_CIDRS]),
+            resources=resources_of(contact.usage),
             # Coarse, or network delay alone would cause writes.
             clock_skew_seconds=int(contact.clock_skew / 30) * 30,
         ),
@@ -126,10 +131,18 @@ def _initial_sync(name: str, facts: Facts) -> Verdict:
         return Verdict(False, "NotEnrolled", f"No agent has enrolled. {step}")
     if isinstance(contact, Absent):
         return Verdict(False, "AgentNotConnected", f"{contact.message} {_look_at_member(name)}")
+    contact = _built_in(contact)
     if failing := _failing(name, contact):
         return failing
     waiting = [kind.name for kind in contact.kinds if kind.state is KindState.SYNCING]
     return Verdict(False, "Syncing", f"No complete snapshot yet of {', '.join(waiting) or 'any'}.")
+
+
+def _built_in(contact: Connected) -> Connected:
+    """No other kind holds up a join."""
+    return dataclasses.replace(
+        contact, kinds=tuple(kind for kind in contact.kinds if kind.name in KINDS)
+    )
 
 
 def _ready(access: Verdict, synced: Verdict) -> Verdict:
@@ -175,7 +188,10 @@ def _failing(name: str, contact: Connected) -> Verdict | None:
         return Verdict(False, "APIServerUnreachable", f"The agent is running, but {error[:512]}")
     if failing := [kind for kind in contact.kinds if kind.state is KindState.FAILING]:
         kinds, cause = ", ".join(kind.name for kind in failing), failing[0].message
-        step = f"Restore its role with: muster join {name}" if "forbidden" in cause else ""
+        step = ""
+        if "forbidden" in cause:
+            other = "" if failing[0].name in KINDS else f" --allow-read {failing[0].name}"
+            step = f"Give the agent the right with: muster join {name}{other}"
         return Verdict(False, "WatchFailing", f"Cannot watch {kinds}: {cause}. {step}".strip())
     return None
 

@@ -39,7 +39,7 @@ class InventoryService:
         self._sessions = sessions
         self._inventory = inventory
         self._calls: set[Finding | Surveying] = set()
-        sessions.subscribe(self.member_changed)
+        sessions.subscribe(self.member_changed, on_figures=self._figures_changed)
         members.on_change(lambda member: self.member_changed(member.name))
 
     @property
@@ -49,6 +49,11 @@ class InventoryService:
     def member_changed(self, name: str) -> None:
         for call in self._calls:
             call.member_changed(name)
+
+    def _figures_changed(self, name: str) -> None:
+        for call in self._calls:
+            if isinstance(call, Surveying):
+                call.member_changed(name)
 
     async def Find(self, query: Query, context: grpc.aio.ServicerContext[Query, Answer]) -> None:
         async with answering(context):

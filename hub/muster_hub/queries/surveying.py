@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from muster_hub.api import MemberCluster
 from muster_hub.link.sessions import Sessions
+from muster_hub.members.resources import resources_of
 from muster_hub.queries.view import View
 from muster_kube.cache import Cache
 from muster_proto.kinds import NODES, PODS
@@ -60,6 +61,9 @@ class Surveying:
         name = member.metadata.name
         # Someone with a Role on the inventory need not have one on MemberClusters.
         status = replace(member.status, config=replace(member.status.config, last_valid=""))
+        if (session := self._sessions.get(name)) and session.usage.known:
+            figures = replace(status.figures, resources=resources_of(session.usage))
+            status = replace(status, figures=figures)
         shown = replace(member, metadata=replace(member.metadata, annotations={}), status=status)
         gap = self._sessions.gap(name, NODES.id) or self._sessions.gap(name, PODS.id)
         return Roll.Entry(member_cluster=msgspec.json.encode(shown), gap=gap)

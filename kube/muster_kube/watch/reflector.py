@@ -109,7 +109,7 @@ class Reflector(Generic[T]):
     async def _list(self) -> bool:
         """Returns whether the cluster serves the kind."""
         self._version = ""
-        for resource in self._source.resources:
+        for resource in await self._source.locate(self._client):
             self._path = resource.path(self._selection.namespace)
             try:
                 objects, self._version = await self._pages()

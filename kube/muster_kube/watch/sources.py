@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from muster_kube.client import Client
 from muster_kube.errors import ApiError
 from muster_kube.resource import Object, Resource
 from muster_kube.wire import JSON, PROTOBUF, error_from_status, unwrap
@@ -45,6 +46,10 @@ class Source(ABC, Generic[T]):
     resources: tuple[Resource, ...]
     """The versions in which a cluster may serve the kind, best first."""
     optional = False
+
+    async def locate(self, client: Client) -> tuple[Resource, ...]:
+        """Where to look for the kind. Asked before each list."""
+        return self.resources
 
     @abstractmethod
     def decode(self, data: bytes) -> T: ...
@@ -119,18 +124,16 @@ class _JsonEvent(msgspec.Struct):
     object: msgspec.Raw
 
 
-class _JsonSource(Source[J]):
+class JsonReading(Source[T], Generic[T, J]):
+    """Reads each object as `model`, and keeps what `encode` makes of that."""
+
     accept = JSON
 
     def __init__(self, model: type[J]) -> None:
         self._decoder = msgspec.json.Decoder(model)
-        self.resources = (model.resource,)
 
-    def decode(self, data: bytes) -> J:
-        return self._decoder.decode(data)
-
-    def uid(self, data: bytes) -> str:
-        return self.decode(data).metadata.uid
+    @abstractmethod
+    def encode(self, found: J) -> bytes: ...
 
     def page(self, body: bytes) -> Page:
         found = msgspec.json.decode(body, type=_JsonList)
@@ -151,7 +154,22 @@ class _JsonSource(Source[J]):
                 yield Notice(event.type, found.metadata.resource_version, *self._narrow(found))
 
     def _narrow(self, found: J) -> tuple[str, bytes]:
-        return key_of(found.metadata.namespace, found.metadata.name), msgspec.json.encode(found)
+        return key_of(found.metadata.namespace, found.metadata.name), self.encode(found)
+
+
+class _JsonSource(JsonReading[J, J]):
+    def __init__(self, model: type[J]) -> None:
+        super().__init__(model)
+        self.resources = (model.resource,)
+
+    def encode(self, found: J) -> bytes:
+        return msgspec.json.encode(found)
+
+    def decode(self, data: bytes) -> J:
+        return self._decoder.decode(data)
+
+    def uid(self, data: bytes) -> str:
+        return self.decode(data).metadata.uid
 
 
 def protobuf_source(kind: Kind[M]) -> Source[M]:

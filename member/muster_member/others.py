@@ -1,0 +1,164 @@
+"""Reads any kind beyond objects.proto, as its metadata and its conditions."""
+
+import contextlib
+from datetime import datetime
+from http import HTTPStatus
+from typing import TypeVar
+
+import msgspec
+
+from muster_kube.client import Client
+from muster_kube.errors import ApiError
+from muster_kube.resource import Metadata, Model, Object, Resource
+from muster_kube.watch.sources import JsonReading
+from muster_proto import objects_pb2 as objects
+from muster_proto.kinds import Kind, Reported
+from muster_proto.names_pb2 import Names
+
+M = TypeVar("M", bound=Model)
+
+# A custom resource may put anything in a condition. Words are kept, and essays are not.
+_CONDITIONS = 16
+_WORD_LENGTH = 128
+
+
+class _Owner(Model, frozen=True, kw_only=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+
+
+class _Metadata(Metadata, frozen=True, kw_only=True):
+    owner_references: tuple[_Owner, ...] = ()
+
+
+class _Any(Object, frozen=True, kw_only=True):
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    status: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+class _Status(Model, frozen=True):
+    conditions: tuple[msgspec.Raw, ...] = ()
+
+
+class _Condition(Model, frozen=True):
+    type: str
+    status: str | bool
+    reason: str | None = None
+    last_transition_time: str | None = None
+
+
+class _Version(Model, frozen=True):
+    version: str
+
+
+class _Group(Model, frozen=True):
+    versions: tuple[_Version, ...]
+
+
+class _Served(Model, frozen=True):
+    name: str
+    kind: str
+    namespaced: bool
+    short_names: tuple[str, ...] = ()
+
+
+class _GroupVersion(Model, frozen=True):
+    resources: tuple[_Served, ...] = ()
+
+
+class OtherSource(JsonReading[objects.Other, _Any]):
+    optional = True
+
+    def __init__(self, kind: Kind[Reported]) -> None:
+        super().__init__(_Any)
+        self._kind = kind
+        self.resources = (Resource(kind.api_version, "", kind.id),)
+        self.names: Names | None = None
+
+    async def locate(self, client: Client) -> tuple[Resource, ...]:
+        """In the best version that serves it. An API server lists versions best first."""
+        group, plural = self._kind.group, self._kind.plural
+        versions = ["v1"]
+        if group:
+            found = await _discover(client, f"/apis/{group}", _Group)
+            versions = [each.version for each in found.versions] if found else []
+        for version in versions:
+            resource = Resource(f"{group}/{version}".removeprefix("/"), "", plural)
+            served = await _discover(client, resource.path().rpartition("/")[0], _GroupVersion)
+            for each in served.resources if served else ():
+                if each.name == plural:
+                    self.names = Names(
+                        kind=each.kind,
+                        version=version,
+                        namespaced=each.namespaced,
+                        short_names=each.short_names[:8],
+                    )
+                    return (resource,)
+        return ()
+
+    def encode(self, found: _Any) -> bytes:
+        meta = found.metadata
+        other = objects.Other(
+            metadata=objects.ObjectMeta(
+                name=meta.name,
+                namespace=meta.namespace,
+                uid=meta.uid,
+                creation_timestamp=_time(meta.creation_timestamp),
+                deletion_timestamp=_time(meta.deletion_timestamp),
+                labels=meta.labels,
+                owner_references=[
+                    objects.OwnerReference(**msgspec.structs.asdict(owner))
+                    for owner in meta.owner_references
+                ],
+            )
+        )
+        status = _leniently(found.status, _Status)
+        for raw in status.conditions[:_CONDITIONS] if status else ():
+            if condition := _leniently(raw, _Condition):
+                other.status.conditions.append(_condition(condition))
+        return other.SerializeToString(deterministic=True)
+
+    def decode(self, data: bytes) -> objects.Other:
+        return objects.Other.FromString(data)
+
+    def uid(self, data: bytes) -> str:
+        return self.decode(data).metadata.uid
+
+
+async def _discover(client: Client, path: str, model: type[M]) -> M | None:
+    try:
+        body = await client.request("GET", path)
+    except ApiError as error:
+        if error.code == HTTPStatus.NOT_FOUND:
+            return None
+        raise
+    with client.reading():
+        return msgspec.json.decode(body, type=model)
+
+
+def _leniently(raw: msgspec.Raw, model: type[M]) -> M | None:
+    """One object with a status of its own design must not make its whole kind unreadable."""
+    try:
+        return msgspec.json.decode(raw, type=model)
+    except msgspec.ValidationError:
+        return None
+
+
+def _condition(condition: _Condition) -> objects.Condition:
+    since = None
+    with contextlib.suppress(ValueError):
+        since = datetime.fromisoformat(condition.last_transition_time or "")
+    reason = condition.reason or ""
+    return objects.Condition(
+        type=condition.type[:_WORD_LENGTH],
+        status=str(condition.status)[:_WORD_LENGTH],
+        reason=reason if reason.split() == [reason[:_WORD_LENGTH]] else "",
+        last_transition_time=_time(since),
+    )
+
+
+def _time(moment: datetime | None) -> objects.Time | None:
+    return objects.Time(seconds=int(moment.timestamp())) if moment else None

@@ -106,8 +106,6 @@ class OtherSource(JsonReading[objects.Other, _Any]):
                 name=meta.name,
                 namespace=meta.namespace,
                 uid=meta.uid,
-                creation_timestamp=_time(meta.creation_timestamp),
-                deletion_timestamp=_time(meta.deletion_timestamp),
                 labels=meta.labels,
                 owner_references=[
                     objects.OwnerReference(**msgspec.structs.asdict(owner))
@@ -115,6 +113,8 @@ class OtherSource(JsonReading[objects.Other, _Any]):
                 ],
             )
         )
+        _stamp(other.metadata.creation_timestamp, meta.creation_timestamp)
+        _stamp(other.metadata.deletion_timestamp, meta.deletion_timestamp)
         status = _leniently(found.status, _Status)
         for raw in status.conditions[:_CONDITIONS] if status else ():
             if condition := _leniently(raw, _Condition):
@@ -148,17 +148,17 @@ def _leniently(raw: msgspec.Raw, model: type[M]) -> M | None:
 
 
 def _condition(condition: _Condition) -> objects.Condition:
-    since = None
-    with contextlib.suppress(ValueError):
-        since = datetime.fromisoformat(condition.last_transition_time or "")
     reason = condition.reason or ""
-    return objects.Condition(
+    kept = objects.Condition(
         type=condition.type[:_WORD_LENGTH],
         status=str(condition.status)[:_WORD_LENGTH],
         reason=reason if reason.split() == [reason[:_WORD_LENGTH]] else "",
-        last_transition_time=_time(since),
     )
+    with contextlib.suppress(ValueError):
+        _stamp(kept.last_transition_time, datetime.fromisoformat(condition.last_transition_time or ""))
+    return kept
 
 
-def _time(moment: datetime | None) -> objects.Time | None:
-    return objects.Time(seconds=int(moment.timestamp())) if moment else None
+def _stamp(field: objects.Time, moment: datetime | None) -> None:
+    if moment:
+        field.seconds = int(moment.timestamp())

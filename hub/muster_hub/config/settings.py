@@ -16,7 +16,7 @@ from muster_hub.config.document import InvalidConfig, Value
 from muster_kube.durations import parse_seconds
 from muster_kube.names import is_dns_label
 from muster_kube.selectors import parse_fields, parse_labels
-from muster_proto.kinds import KINDS, kind_of
+from muster_proto.kinds import KINDS, Kind, Reported, kind_of
 from muster_proto.limits import MAX_OTHER_KINDS
 from muster_proto.link_pb2 import AgentConfig
 
@@ -98,7 +98,7 @@ def _watches(settings: _Settings) -> Iterator[AgentConfig.Watch]:
             requirements = parse_fields(selector.fields)
         for requirement in requirements:
             _one_of(f"selectors.{name}.fields", requirement.field, kind.selectable_fields)
-    kinds = {}
+    kinds: dict[str, Kind[Reported]] = {}
     for key, names in (("kinds", settings.kinds), ("extraKinds", settings.extra_kinds)):
         with _at(key):
             kinds |= {name: kind_of(name) for name in names}

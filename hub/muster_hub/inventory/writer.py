@@ -85,6 +85,7 @@ class Writer:
             named = update(collections).where(collections.c.id == collection)
             self._db.execute(named.values(names=edit.names))
         if not edit.wanted:
+            self._check_limits(edit.kind, collection)
             return
         gone = {
             key for key in self._keys(collection) if bucket_of(key, edit.buckets) in edit.wanted

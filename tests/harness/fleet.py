@@ -259,7 +259,8 @@ class Fleet:
         for member in self.seen:
             check_gate(member)
         for log in self.directory.glob("logs/*.log"):
-            assert "Traceback" not in log.read_text(), log
+            _, found, rest = log.read_text().partition("Traceback")
+            assert not found, f"{log}: {rest[:5000]}"
 
     async def install(self, *args, relayed=False):
         """With `relayed`, members and the CLI reach the hub through `self.relay`."""

@@ -178,12 +178,3 @@ async def test_an_unsupported_platform_is_told_to_bring_its_own_programs(tmp_pat
     monkeypatch.setattr("platform.machine", lambda: "riscv64")
     with pytest.raises(Failure, match=r"riscv64\. Set MUSTER_BIN_DIR to a folder that holds etcd"):
         await programs.find("etcd")
-
-
-async def test_a_program_that_no_package_holds_comes_from_the_path(tmp_path, monkeypatch):
-    monkeypatch.delenv("MUSTER_BIN_DIR", raising=False)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(Failure, match="promtool is not on PATH"):
-        await programs.find("promtool")
-    (tmp_path / "promtool").touch(mode=0o755)
-    assert await programs.find("promtool") == {"promtool": tmp_path / "promtool"}

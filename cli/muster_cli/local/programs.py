@@ -47,25 +47,14 @@ _PACKAGES = {
     "kube-controller-manager": _Package("kubernetes-server", _KUBERNETES),
     "kubectl": _Package("kubernetes-client", _KUBERNETES),
     "helm": _Package("kubernetes-helm", "4.2.0"),
-    "prometheus": _Package("prometheus", "2.34.0"),
 }
 
 
 async def find(*names: str) -> dict[str, Path]:
-    """Each program's path: in `MUSTER_BIN_DIR` if that is set, else in the user's cache.
-
-    One that no package holds, such as promtool, must be on `PATH`.
-    """
+    """Each program's path: in `MUSTER_BIN_DIR` if that is set, else in the user's cache."""
     if folder := os.environ.get("MUSTER_BIN_DIR"):
         return _in_folder(Path(folder).expanduser().absolute(), names)
-    found = {name: _on_path(name) for name in names if name not in _PACKAGES}
-    return found | await _in_cache(tuple(name for name in names if name in _PACKAGES))
-
-
-def _on_path(name: str) -> Path:
-    if path := shutil.which(name):
-        return Path(path)
-    raise Failure(f"{name} is not on PATH and cannot be downloaded. Install it, then try again")
+    return await _in_cache(names)
 
 
 async def _in_cache(names: tuple[str, ...]) -> dict[str, Path]:

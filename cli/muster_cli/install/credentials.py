@@ -32,6 +32,8 @@ def check_destination(path: Path | None, *, account: str, image: str) -> None:
     if image:
         raise Usage("--write-kubeconfig is for a process that you run yourself. Pass --external")
     try:
+        if not path.parent.is_dir():
+            raise Failure(f"there is no folder {path.parent}. Make it, or name another file")
         if path.exists() and path.stat().st_size and _marker(account) not in path.read_bytes():
             raise Failure(f"{path} exists and holds something else. Name another file")
     except OSError as error:

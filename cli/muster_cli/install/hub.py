@@ -23,7 +23,7 @@ from muster_hub.info import Settings
 from muster_kube.client import Client
 from muster_kube.kubeconfig import Target
 from muster_kube.lease import Lease
-from muster_kube.models import ConfigMap, Secret
+from muster_kube.models import ConfigMap, Namespace, Secret
 
 
 class HubOptions(Options, frozen=True, kw_only=True):
@@ -45,7 +45,7 @@ HUB = Installation(
 def render(options: HubOptions) -> list[dict[str, Any]]:
     manifests = HUB.render(options)
     settings = Settings(tuple(options.addresses), options.existing_ca)
-    manifests.insert(1, settings.config_map().manifest())
+    only(manifests, "ConfigMap")["data"] = settings.config_map().data
     if options.image:
         service = only(manifests, "Service")
         service["spec"]["type"] = options.service_type
@@ -107,12 +107,24 @@ async def uninstall(target: Target) -> None:
         state = [
             *((Secret.resource, record.secret().metadata.name) for record in records),
             (Secret.resource, names.CA_SECRET),
-            (ConfigMap.resource, names.SETTINGS_CONFIG_MAP),
             (ConfigMap.resource, names.INFO_CONFIG_MAP),
             (Lease.resource, names.LEASE),
         ]
         await HUB.remove(client, state=state)
+        await _remove_member_namespaces(client)
+        # A CRD that is applied while it is being deleted goes all the same.
+        async with deadline(60, "the API server still serves MemberClusters. Try again"):
+            while await is_installed(client):
+                await asyncio.sleep(0.02)
         progress.done(f"Removed the hub from {client.context.name}")
+
+
+async def _remove_member_namespaces(client: Client) -> None:
+    """`Retain` leaves one behind, even for a member that never enrolled."""
+    for namespace in await client.list(Namespace, labels=names.MEMBER_LABEL):
+        meta = namespace.metadata
+        if meta.name == names.member_namespace(meta.labels[names.MEMBER_LABEL]):
+            await client.delete(Namespace.resource, meta.name)
 
 
 def _annotated(options: HubOptions, edits: Mapping[str, str | None]) -> HubOptions:

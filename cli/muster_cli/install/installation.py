@@ -23,8 +23,9 @@ from muster_kube.resource import Manifest, Model, Resource
 OPTIONS_ANNOTATION = "muster.dev/install-options"
 _FORMAT = 1
 _PART_OF = "app.kubernetes.io/part-of"
-# Objects of one rank are written together. Bindings come after the policy that confines them.
-_RANKS = {"Namespace": 0, "RoleBinding": 2, "ClusterRoleBinding": 2, "Deployment": 3}
+# Objects of one rank are written together. The Service comes before the ServiceAccount, so that an
+# option which it refuses is not remembered. Bindings come after the policy that confines them.
+_RANKS = {"Namespace": 0, "Service": 1, "RoleBinding": 3, "ClusterRoleBinding": 3, "Deployment": 4}
 
 
 class Options(Model, frozen=True, kw_only=True):
@@ -136,4 +137,4 @@ async def _delete(client: Client, manifests: Iterable[Manifest]) -> None:
 
 
 def _rank(manifest: Manifest) -> int:
-    return _RANKS.get(manifest["kind"], 1)
+    return _RANKS.get(manifest["kind"], 2)

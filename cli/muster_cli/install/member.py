@@ -47,7 +47,10 @@ async def install(client: Client, options: Options, kubeconfig: Path | None) -> 
 async def upgrade(target: Target, changes: Mapping[str, object], kubeconfig: Path | None) -> None:
     async with Client(target) as client:
         if await AGENT.installed(client) is None:
-            raise Failure(f"{client.context.name} has no agent. Install one with: muster join")
+            raise Failure(
+                f"{client.context.name} has no agent that this command installed. "
+                "Upgrade it the way it was installed, or install one with: muster join"
+            )
         await install(client, await prepare(client, changes, kubeconfig), kubeconfig)
 
 

@@ -1,3 +1,4 @@
+# It holds the agent's key, so neither Helm nor a GitOps prune may delete it.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -5,3 +6,7 @@ metadata:
   labels:
     app.kubernetes.io/part-of: muster
     pod-security.kubernetes.io/enforce: restricted
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled

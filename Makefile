@@ -2,7 +2,12 @@ PYTHON ?= python3
 VENV   ?= .venv
 BIN    := $(VENV)/bin
 
-.PHONY: demo test lint generate check-generated bench
+VERSION := $(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' proto/muster_proto/version.py)
+IMAGE   ?= $(if $(REGISTRY),$(REGISTRY)/)muster:$(VERSION)
+BUILDER ?= docker build
+HELM    ?= helm
+
+.PHONY: demo test lint generate check-generated bench image charts check-packages
 
 demo: $(VENV)/.demo
 	@exec $(BIN)/muster demo
@@ -18,6 +23,28 @@ lint: $(VENV)/.dev check-generated
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m tests.bench $(ARGS)
+
+image:
+	$(BUILDER) --file deploy/Dockerfile --tag $(IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) .
+
+# The packaged charts have IMAGE as their default image.
+charts:
+	@copies=$$(mktemp -d) && trap 'rm -r "$$copies"' EXIT && for chart in hub member; do \
+		cp -RL deploy/$$chart "$$copies" && \
+		sed 's|^image: ""|image: "$(IMAGE)"|' deploy/$$chart/values.yaml >"$$copies/$$chart/values.yaml" && \
+		$(HELM) package "$$copies/$$chart" --destination dist || exit 1; \
+	done
+
+# The git URL gives the last commit, and the wheel the working tree.
+check-packages: $(VENV)/.dev
+	@away=$$(mktemp -d) && trap 'rm -rf "$$away"' EXIT && \
+	$(BIN)/python -m build --outdir "$$away" >/dev/null && \
+	for source in "file://$$(ls "$$away"/*.whl)" "git+file://$(CURDIR)"; do \
+		echo "Checking $$source" && \
+		$(PYTHON) -m venv --clear "$$away/venv" && \
+		"$$away/venv/bin/pip" install --quiet -c constraints.txt "muster-fleet[demo] @ $$source" && \
+		(cd "$$away" && venv/bin/muster demo --once) || exit 1; \
+	done
 
 # Writes the code for the .proto files under the folder $(1).
 protoc = PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m grpc_tools.protoc -Imuster_proto=proto

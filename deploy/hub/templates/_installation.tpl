@@ -1,0 +1,1 @@
+../../_installation.tpl

@@ -1,5 +1,6 @@
 """Whether a member's certificate may have a session."""
 
+import structlog
 from grpc import StatusCode
 
 from muster_hub import rights
@@ -14,6 +15,8 @@ from muster_proto import link_pb2 as link
 from muster_proto.certificates import Issued
 from muster_proto.version import OLDEST_PROTOCOL, PROTOCOL, VERSION
 
+log = structlog.get_logger()
+
 
 class Gate:
     def __init__(
@@ -27,6 +30,7 @@ class Gate:
         name = issued.claim.subject
         if not OLDEST_PROTOCOL <= hello.protocol <= PROTOCOL:
             older = "hub" if hello.protocol > PROTOCOL else "agent"
+            log.warning("incompatible agent", member=name, protocol=hello.protocol, upgrade=older)
             raise Refusal(
                 StatusCode.FAILED_PRECONDITION,
                 f"agent {hello.agent_version[:32]} speaks protocol {hello.protocol}, and hub "

@@ -35,11 +35,11 @@ charts:
 		$(HELM) package "$$copies/$$chart" --destination dist || exit 1; \
 	done
 
-# The git URL gives the last commit, and the wheel the working tree.
+# The wheel is of the working tree, and the git URL of the last commit. Older pips need its host.
 check-packages: $(VENV)/.dev
 	@away=$$(mktemp -d) && trap 'rm -rf "$$away"' EXIT && \
 	$(BIN)/python -m build --outdir "$$away" >/dev/null && \
-	for source in "file://$$(ls "$$away"/*.whl)" "git+file://$(CURDIR)"; do \
+	for source in "file://$$(ls "$$away"/*.whl)" "git+file://localhost$(CURDIR)"; do \
 		echo "Checking $$source" && \
 		$(PYTHON) -m venv --clear "$$away/venv" && \
 		"$$away/venv/bin/pip" install --quiet -c constraints.txt "muster-fleet[demo] @ $$source" && \

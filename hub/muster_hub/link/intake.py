@@ -32,7 +32,8 @@ class _Snapshot:
     summary: int
     buckets: int
     chunks: IO[bytes]
-    wanted: frozenset[int] = frozenset()
+    wanted: frozenset[int] | None = None
+    """`None` until the Want has been sent."""
     objects: int = 0
 
     def batches(self) -> Iterator[Sequence[bytes]]:
@@ -60,11 +61,12 @@ class Intake:
             return self._rescope(frozenset(report.scope.kinds))
         if what == "summary" and kind in self._scope:
             return self._begin(kind, report.summary)
-        if what == "chunk" and kind in self._snapshots:
+        wanted = self._snapshots[kind].wanted if kind in self._snapshots else None
+        if what == "chunk" and wanted:
             self._stage(kind, report.chunk)
             return None
-        if what == "end" and kind in self._snapshots:
-            return self._finish(kind, report.end)
+        if what == "end" and wanted is not None:
+            return self._finish(kind, wanted, report.end)
         if what == "delta" and kind in self._growth:
             return self._update(kind, report.delta)
         raise BadReport(f"a message ({what}) for {kind[:64]!r} is out of place")
@@ -104,12 +106,12 @@ class Intake:
         check_size(kind, snapshot.objects, snapshot.chunks.tell() + len(data))
         snapshot.chunks.write(len(data).to_bytes(4) + data)
 
-    def _finish(self, kind: str, end: link.End) -> Replace:
+    def _finish(self, kind: str, wanted: frozenset[int], end: link.End) -> Replace:
         if end.objects != self._snapshots[kind].objects:
             raise BadReport(f"the snapshot of {kind} lacks some of its {end.objects} objects")
         snapshot = self._snapshots.pop(kind)
         self._growth[kind] = 0
-        return Replace(kind, snapshot.buckets, snapshot.wanted, snapshot.batches())
+        return Replace(kind, snapshot.buckets, wanted, snapshot.batches())
 
     def _update(self, kind: str, delta: link.Delta) -> Update:
         share = max(len(delta.objects) / OBJECTS_PER_KIND, delta.ByteSize() / BYTES_PER_KIND)

@@ -1,11 +1,12 @@
 """Why the hub turns a call away."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
 import grpc
 import structlog
+from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
 from muster_hub.inventory.errors import InventoryError
@@ -22,15 +23,53 @@ class Refusal(Exception):
         self.code = code
 
 
+# gRPC raises InternalError for a write to a caller that has gone.
+REFUSABLE = (Refusal, DecodeError, grpc.aio.InternalError, KubeError, InventoryError)
+
+
+def refusal_for(errors: BaseException) -> Refusal:
+    match error := first_of(errors):
+        case Refusal():
+            return error
+        case DecodeError():
+            return Refusal(StatusCode.INVALID_ARGUMENT, "a message cannot be parsed")
+        case grpc.aio.InternalError():
+            return Refusal(StatusCode.CANCELLED, "the caller closed its connection")
+    log.warning("call failed", error=str(error))
+    return Refusal(StatusCode.UNAVAILABLE, f"the hub is failing: {error}")
+
+
 @asynccontextmanager
 async def answering(context: grpc.aio.ServicerContext[Any, Any]) -> AsyncIterator[None]:
     """Ends a call with the status for a `Refusal`, or for a fault of the hub's own."""
     try:
         yield
-    except* (Refusal, KubeError, InventoryError) as errors:
-        error = first_of(errors)
-        if not isinstance(error, Refusal):
-            log.warning("call failed", error=str(error))
-            error = Refusal(StatusCode.UNAVAILABLE, f"the hub is failing: {error}")
-        context.set_code(error.code)
-        context.set_details(str(error)[:1024])
+    except* REFUSABLE as errors:
+        refusal = refusal_for(errors)
+        context.set_code(refusal.code)
+        context.set_details(str(refusal)[:1024])
+
+
+class ParsingInterceptor(grpc.aio.ServerInterceptor):
+    """Refuses a lone request that does not parse.
+
+    gRPC would parse it before any handler runs, and log a traceback for each such call.
+    """
+
+    async def intercept_service(
+        self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
+    ) -> Any:
+        handler = await continuation(handler_call_details)
+        if handler is None or handler.request_streaming:
+            return handler
+        slot = "unary_stream" if handler.response_streaming else "unary_unary"
+
+        async def parse_then_serve(data: bytes, context: grpc.aio.ServicerContext[Any, Any]) -> Any:
+            try:
+                request = handler.request_deserializer(data)
+            except DecodeError as error:
+                refusal = refusal_for(error)
+                await context.abort(refusal.code, str(refusal))
+            return await getattr(handler, slot)(request, context)
+
+        return handler._replace(request_deserializer=None, **{slot: parse_then_serve})

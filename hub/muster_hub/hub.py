@@ -30,7 +30,7 @@ from muster_hub.link.gate import Gate
 from muster_hub.link.service import LinkService
 from muster_hub.link.sessions import Sessions
 from muster_hub.members.reconciler import Reconciler
-from muster_hub.refusal import Refusal
+from muster_hub.refusal import ParsingInterceptor, Refusal
 from muster_kube.client import Client
 from muster_kube.errors import ConfigError
 from muster_kube.lease import Holder
@@ -101,7 +101,7 @@ class Hub:
 
     async def run(self) -> None:
         """Call while holding the Lease."""
-        server = grpc.aio.server(options=_SERVER_OPTIONS)
+        server = grpc.aio.server(interceptors=[ParsingInterceptor()], options=_SERVER_OPTIONS)
         try:
             async with asyncio.TaskGroup() as tasks:
                 for cache in self.caches:

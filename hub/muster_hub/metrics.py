@@ -17,6 +17,12 @@ def measure(hub: Hub) -> Iterator[Measure]:
     yield Measure("muster_hub_sessions", "Connected agents.", {(): len(list(hub.sessions))})
     yield Measure("muster_hub_queries", "Running queries and watches.", {(): hub.queries.running})
     yield Measure(
+        "muster_hub_snapshots",
+        "Members that are sending snapshots, or waiting for their turn to.",
+        {("sending",): hub.receiver.places.taken, ("waiting",): hub.receiver.places.waiting},
+        ("state",),
+    )
+    yield Measure(
         "muster_hub_failing_watches",
         "Watches on the hub's own cluster that are failing.",
         {(): sum(cache.informer.state.phase is Phase.FAILING for cache in hub.caches)},

@@ -1,15 +1,41 @@
 """Limits and transport settings on which both ends must agree."""
 
+from typing import NamedTuple
+
 KIB = 1024
 MIB = 1024 * KIB
 
 # Batches stop at BATCH_BYTES but always hold one object, and etcd stores none above 1.5 MiB.
 BATCH_BYTES = 256 * KIB
 MESSAGE_BYTES = 4 * MIB
+CONTROL_BYTES = 32 * KIB
+# More than a batch of the shortest keys holds. It bounds how long one delta occupies the database.
+OBJECTS_PER_MESSAGE = BATCH_BYTES // 4
 
 OBJECTS_PER_KIND = 500_000
 BYTES_PER_KIND = 1024 * MIB
 MAX_CIDRS = 32
+
+# Members that may send snapshots at once. While others wait, each must keep up this speed, may fall
+# behind it by the stall time, and must be done within the turn.
+CONCURRENT_SNAPSHOTS = 32
+SNAPSHOT_BYTES_PER_SECOND = 32 * KIB
+SNAPSHOT_STALL_SECONDS = 10.0
+SNAPSHOT_TURN_SECONDS = 300.0
+
+
+class Rate(NamedTuple):
+    per_second: int
+    burst: int
+
+
+# For each member.
+CALLS = Rate(5, 50)
+HEARTBEATS = Rate(20, 100)
+REPORTS = Rate(500, 1000)
+SUMMARIES = Rate(10, 100)
+# A new state or scope, which is what makes the hub write to its API server.
+NEWS = Rate(2, 100)
 
 # The hub gives a session up after this many heartbeat periods of silence.
 MISSED_HEARTBEATS = 3

@@ -2,7 +2,7 @@
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import IO, NoReturn
@@ -13,12 +13,14 @@ from muster_hub.inventory.edits import Replace, Retain
 from muster_hub.inventory.errors import BadReport, InventoryError
 from muster_hub.inventory.inventory import Inventory
 from muster_hub.link.intake import Compare, Intake
-from muster_hub.link.pace import Pace
+from muster_hub.link.pace import Paces
 from muster_hub.link.session import Session
 from muster_hub.link.sessions import Sessions
+from muster_hub.link.turns import Places, Turns
 from muster_hub.refusal import Refusal
+from muster_kube.errors import first_of
 from muster_proto import link_pb2 as link
-from muster_proto.limits import KIB
+from muster_proto.limits import KIB, OBJECTS_PER_MESSAGE
 
 
 class Receiver:
@@ -34,52 +36,70 @@ class Receiver:
         self._inventory = inventory
         self._spool_dir = spool_dir
         self._on_objects = on_objects
+        self.places = Places()
         self.received_bytes = 0
         self.received_objects = 0
 
-    async def run(self, session: Session, reports: AsyncIterator[link.Report]) -> NoReturn:
+    async def run(
+        self, session: Session, reports: AsyncIterator[link.Report], paces: Paces
+    ) -> NoReturn:
+        def grant(kind: str, buckets: Sequence[int]) -> None:
+            session.send(link.FromHub(want=intake.want(kind, buckets)))
+
+        intake, turns = Intake(self._spool), Turns(self.places, grant)
         try:
-            with closing(Intake(self._spool)) as intake:
-                await self._receive(session, intake, reports)
-        except BadReport as error:
-            raise Refusal(StatusCode.INVALID_ARGUMENT, str(error)) from error
-        except OSError as error:
-            raise InventoryError(f"cannot stage a snapshot: {error.strerror}") from error
+            with closing(intake):
+                async with asyncio.TaskGroup() as tasks:
+                    taking_turns = tasks.create_task(turns.run(), name=f"{session.member} turns")
+                    await self._receive(session, intake, turns, _paced(reports, paces))
+                    taking_turns.cancel()
+        except* BadReport as errors:
+            raise Refusal(StatusCode.INVALID_ARGUMENT, str(first_of(errors))) from errors
+        except* OSError as errors:
+            raise InventoryError(f"cannot stage a snapshot: {first_of(errors)}") from errors
         raise Refusal(StatusCode.CANCELLED, "the agent closed its connection")
 
     async def _receive(
-        self, session: Session, intake: Intake, reports: AsyncIterator[link.Report]
+        self, session: Session, intake: Intake, turns: Turns, reports: AsyncIterator[link.Report]
     ) -> None:
         consumed = credited = 0
         window = session.first_window
-        messages, comparisons = Pace(per_second=500, burst=1000), Pace(per_second=10, burst=100)
         async for report in reports:
-            # A flood is slowed to a rate that no agent reaches, by not reading it any faster.
-            while wait := (comparisons if report.HasField("summary") else messages).take():
-                await asyncio.sleep(wait)
             if session.ended.done():  # Only the newest session may change the inventory.
                 return
-            await self._handle(session, intake, report)
+            delta = report.delta
+            objects = len(report.chunk.objects) + len(delta.objects) + len(delta.deleted)
+            if objects > OBJECTS_PER_MESSAGE:
+                raise BadReport(f"a message has over {OBJECTS_PER_MESSAGE} objects")
+            with turns.excused():
+                await self._handle(session, intake, turns, report)
             self.received_bytes += (size := report.ByteSize())
-            self.received_objects += len(report.chunk.objects) + len(report.delta.objects)
-            self.received_objects += len(report.delta.deleted)
+            self.received_objects += objects
+            if report.HasField("chunk"):
+                turns.progressed(size)
             consumed += size
             if consumed - credited >= window // 4:
                 credited, window = consumed, self._sessions.window
                 session.send(link.FromHub(credit=link.Credit(consumed=consumed, window=window)))
 
-    async def _handle(self, session: Session, intake: Intake, report: link.Report) -> None:
+    async def _handle(
+        self, session: Session, intake: Intake, turns: Turns, report: link.Report
+    ) -> None:
         member, step = session.member, intake.receive(report)
         if isinstance(step, Compare):
-            buckets = await self._inventory.differing(member, step.kind, step.digests)
-            session.send(link.FromHub(want=intake.want(step.kind, buckets)))
+            turns.drop(step.kind)
+            turns.ask(step.kind, await self._inventory.differing(member, step.kind, step.digests))
+        elif isinstance(step, Retain):
+            turns.drop(*session.scope or ())
+            await self._inventory.write(member, session.hello.cluster_id, step)
+            session.scope = step.kinds
+            session.committed.clear()
+            self._sessions.changed(member)
         elif step is not None:
             await self._inventory.write(member, session.hello.cluster_id, step)
-            if isinstance(step, Retain):
-                session.scope = step.kinds
-                session.committed.clear()
-                self._sessions.changed(member)
-            elif isinstance(step, Replace) and step.kind not in session.committed:
+            if isinstance(step, Replace):
+                turns.drop(step.kind)
+            if isinstance(step, Replace) and step.kind not in session.committed:
                 session.committed.add(step.kind)
                 self._sessions.changed(member)
             elif not isinstance(step, Replace) or step.wanted:
@@ -87,3 +107,10 @@ class Receiver:
 
     def _spool(self) -> IO[bytes]:
         return tempfile.SpooledTemporaryFile(max_size=64 * KIB, dir=str(self._spool_dir))
+
+
+async def _paced(reports: AsyncIterator[link.Report], paces: Paces) -> AsyncIterator[link.Report]:
+    costly = {"scope": paces.news, "summary": paces.summaries}
+    async for report in reports:
+        await costly.get(report.WhichOneof("message") or "", paces.reports).wait()
+        yield report

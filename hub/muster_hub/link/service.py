@@ -4,9 +4,9 @@ import asyncio
 import math
 import re
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, NoReturn, TypeAlias
 
 import grpc
@@ -19,23 +19,22 @@ from muster_hub.identity.callers import caller, check_unexpired
 from muster_hub.identity.enrolments import Enrolments
 from muster_hub.identity.record import Holder
 from muster_hub.identity.trust import Trust
-from muster_hub.inventory.errors import InventoryError
 from muster_hub.link.data import Receiver
 from muster_hub.link.gate import Gate
-from muster_hub.link.pace import Pace
+from muster_hub.link.pace import Paces
 from muster_hub.link.session import Session
 from muster_hub.link.sessions import Sessions
-from muster_hub.refusal import Refusal, answering
+from muster_hub.refusal import REFUSABLE, Refusal, answering, refusal_for
 from muster_proto import link_pb2 as link
-from muster_proto.certificates import Claim, Issued, Request, Role
-from muster_proto.limits import KIB, SESSION_METADATA
+from muster_proto.certificates import Issued, Request, Role
+from muster_proto.limits import CONTROL_BYTES, SESSION_METADATA
 
 Control: TypeAlias = grpc.aio.ServicerContext[link.FromMember, link.FromHub]
 
 log = structlog.get_logger()
 
 _HELLO_SECONDS = 10
-_CONTROL_BYTES = 32 * KIB
+_PACED_KEYS = 10_000
 _CLUSTER_ID = re.compile(r"[0-9A-Za-z-]{1,64}")
 
 
@@ -57,9 +56,7 @@ class LinkService:
         self._receiver = receiver
         self._directions = directions
         # By key, so that a revoked certificate cannot use up the calls of the name's holder.
-        self._calls: dict[tuple[Claim, str], Pace] = defaultdict(
-            lambda: Pace(per_second=5, burst=50)
-        )
+        self._paces: Callable[[str], Paces] = lru_cache(_PACED_KEYS)(lambda _: Paces())
 
     async def Enrol(
         self, request: link.EnrolRequest, context: grpc.aio.ServicerContext[Any, Any]
@@ -122,28 +119,31 @@ class LinkService:
             ):
                 raise Refusal(StatusCode.ABORTED, "this is not the member's newest session")
             session.has_data_stream = True
-            await _serve(session, self._receiver.run(session, reports))
+            await _serve(session, self._receiver.run(session, reports, self._paces(issued.key)))
         return link.Closed()
 
     def _caller(self, context: grpc.aio.ServicerContext[Any, Any], role: Role) -> Issued:
         issued = caller(context, role)
-        if self._calls[issued.claim, issued.key].take():
+        if self._paces(issued.key).calls.take():
             raise Refusal(StatusCode.RESOURCE_EXHAUSTED, "this certificate is calling too often")
         return issued
 
     async def _listen(self, session: Session, messages: AsyncIterator[link.FromMember]) -> NoReturn:
-        pace = Pace(per_second=20, burst=100)
+        paces = self._paces(session.issued.key)
         while True:
-            heartbeat = (await _next(messages, within=session.patience())).heartbeat
+            message = await _next(messages, within=session.patience())
+            if message.HasField("hello"):
+                raise Refusal(StatusCode.INVALID_ARGUMENT, "a second Hello is out of place")
+            heartbeat = message.heartbeat
             skew = heartbeat.sent_at - time.time()
             session.clock_skew = skew if heartbeat.sent_at and math.fabs(skew) < 1e9 else 0
             if heartbeat.HasField("state"):
+                await paces.news.wait()
                 session.state = heartbeat.state
                 self._sessions.changed(session.member)
             check_unexpired(session.issued)
             self._renew_if_due(session)
-            while wait := pace.take():
-                await asyncio.sleep(wait)
+            await paces.heartbeats.wait()
 
     def _renew_if_due(self, session: Session) -> None:
         root = self._trust.authority.id
@@ -162,10 +162,8 @@ async def _serve(session: Session, *work: Coroutine[Any, Any, NoReturn]) -> NoRe
     async def until_refused(job: Coroutine[Any, Any, NoReturn]) -> None:
         try:
             await job
-        except Refusal as refusal:
-            session.end(refusal)
-        except InventoryError as error:
-            session.end(Refusal(StatusCode.UNAVAILABLE, str(error)))
+        except* REFUSABLE as errors:
+            session.end(refusal_for(errors))
 
     try:
         async with asyncio.TaskGroup() as tasks:
@@ -192,6 +190,6 @@ async def _next(messages: AsyncIterator[link.FromMember], *, within: float) -> l
         raise Refusal(StatusCode.DEADLINE_EXCEEDED, f"nothing came for {within:g} s") from error
     if message is None:
         raise Refusal(StatusCode.CANCELLED, "the agent closed its connection")
-    if message.ByteSize() > _CONTROL_BYTES:
-        raise Refusal(StatusCode.INVALID_ARGUMENT, f"a message is over {_CONTROL_BYTES} bytes")
+    if message.ByteSize() > CONTROL_BYTES:
+        raise Refusal(StatusCode.INVALID_ARGUMENT, f"a message is over {CONTROL_BYTES} bytes")
     return message

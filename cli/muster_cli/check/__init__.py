@@ -1,0 +1,1 @@
+"""`muster check`: facts are gathered once, and pure functions decide each check from them."""

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 
 import msgspec
 import structlog
@@ -33,6 +34,13 @@ def configure() -> None:
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     set_level("info")
+    # Python would print these three as plain text.
+    logging.captureWarnings(True)
+    sys.unraisablehook = threading.excepthook = _log_stray
+
+
+def _log_stray(stray: "sys.UnraisableHookArgs | threading.ExceptHookArgs") -> None:
+    logging.getLogger(_LOGGER).error("an exception had no handler", exc_info=stray.exc_value)
 
 
 def set_level(level: str) -> None:

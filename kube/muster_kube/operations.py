@@ -1,5 +1,6 @@
 """/healthz, /readyz and /metrics."""
 
+import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ async def serving(
         return
 
     from aiohttp import web  # Imported on use, like prometheus_client, to keep start-up short.
+    from aiohttp.http import HttpProcessingError
 
     async def respond(request: web.BaseRequest) -> web.Response:
         if request.path == "/metrics":
@@ -45,7 +47,14 @@ async def serving(
             return web.Response(text="ok\n")
         return web.Response(status=HTTPStatus.NOT_FOUND)
 
-    runner = web.ServerRunner(web.Server(respond, access_log=None), shutdown_timeout=1)
+    def is_our_fault(record: logging.LogRecord) -> bool:
+        """aiohttp quotes a malformed request, which anyone can send and which may hold a token."""
+        return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+    logger = logging.getLogger(__name__)
+    logger.addFilter(is_our_fault)
+    server = web.Server(respond, access_log=None, logger=logger)
+    runner = web.ServerRunner(server, shutdown_timeout=1)
     await runner.setup()
     try:
         host, port = address

@@ -1,11 +1,11 @@
 """Runs the hub until it is stopped."""
 
+from muster_cli.daemons.logged import logged
 from muster_cli.errors import Failure
 from muster_cli.fleet.hub import require_installed
 from muster_hub.hub import Options, open_hub
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.metrics import measure
-from muster_kube import logs
 from muster_kube.client import Client
 from muster_kube.errors import first_of
 from muster_kube.kubeconfig import Target
@@ -14,7 +14,11 @@ from muster_kube.operations import serving
 
 
 async def serve(target: Target, options: Options, metrics: tuple[str, int] | None) -> None:
-    logs.configure()
+    with logged():
+        await _serve(target, options, metrics)
+
+
+async def _serve(target: Target, options: Options, metrics: tuple[str, int] | None) -> None:
     try:
         async with (
             Client(target) as client,

@@ -1,6 +1,6 @@
 """Runs the member agent until it is stopped."""
 
-from muster_kube import logs
+from muster_cli.daemons.logged import logged
 from muster_kube.client import Client
 from muster_kube.kubeconfig import Target
 from muster_kube.operations import serving
@@ -9,10 +9,10 @@ from muster_member.metrics import measure
 
 
 async def serve(target: Target, invitation_secret: str, metrics: tuple[str, int] | None) -> None:
-    logs.configure()
-    async with Client(target) as client:
-        agent = Agent(client, invitation_secret=invitation_secret)
-        async with serving(
-            metrics, is_ready=lambda: agent.is_connected, measure=lambda: measure(agent)
-        ):
-            await agent.run()
+    with logged():
+        async with Client(target) as client:
+            agent = Agent(client, invitation_secret=invitation_secret)
+            async with serving(
+                metrics, is_ready=lambda: agent.is_connected, measure=lambda: measure(agent)
+            ):
+                await agent.run()

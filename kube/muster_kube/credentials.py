@@ -5,6 +5,7 @@ import ipaddress
 import math
 import ssl
 import tempfile
+import threading
 import time
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -22,6 +23,8 @@ from muster_kube.kubeconfig import Context
 
 _TOKEN_FILE_SECONDS = 60
 _EXPIRY_MARGIN_SECONDS = 10
+# The loader shares files of equal content across threads, so one load could delete another's.
+_LOADING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ def load(context: Context) -> Credentials:
     try:
         user, reload_at = _current_user(context)
         # The loader passes keys through files. These go at once, not when the process exits.
-        with tempfile.TemporaryDirectory() as scratch:
+        with _LOADING, tempfile.TemporaryDirectory() as scratch:
             settings = Configuration()
             loader = KubeConfigLoader(_alone(context, user), temp_file_path=scratch)
             loader.load_and_set(settings)

@@ -31,7 +31,7 @@ from muster_hub.link.sessions import Sessions
 from muster_hub.members.profiles import Profiles
 from muster_hub.members.reconciler import Reconciler
 from muster_hub.queries.service import InventoryService
-from muster_hub.refusal import Refusal
+from muster_hub.refusal import ParsingInterceptor, Refusal
 from muster_kube.client import Client
 from muster_kube.errors import ConfigError
 from muster_kube.lease import Holder
@@ -103,7 +103,7 @@ class Hub:
 
     async def run(self) -> None:
         """Call while holding the Lease."""
-        server = grpc.aio.server(options=_SERVER_OPTIONS)
+        server = grpc.aio.server(interceptors=[ParsingInterceptor()], options=_SERVER_OPTIONS)
         try:
             async with asyncio.TaskGroup() as tasks:
                 for cache in self.caches:

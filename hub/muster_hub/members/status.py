@@ -98,6 +98,10 @@ def _reported(known: MemberStatus, facts: Facts) -> MemberStatus:
         before = {kind.name: kind for kind in known.kinds if kind.name in facts.counts}
         kinds = tuple(before.get(k.name, k) if k.state is KindState.SYNCING else k for k in kinds)
     figures = known.figures
+    # An agent that has never been able to list a kind has no CIDRs for it, which is not "none".
+    failing = {kind.name for kind in contact.kinds if kind.state is KindState.FAILING}
+    pod_cidrs = figures.pod_cidrs if "nodes" in failing else state.pod_cidrs
+    service_cidrs = figures.service_cidrs if "servicecidrs" in failing else state.service_cidrs
     return replace(
         known,
         agent_version=contact.agent_version[:64],
@@ -107,8 +111,8 @@ def _reported(known: MemberStatus, facts: Facts) -> MemberStatus:
         figures=figures
         if any(kind.state is KindState.SYNCING for kind in contact.kinds)
         else Figures(
-            pod_cidrs=tuple(cidr[:64] for cidr in state.pod_cidrs[:MAX_CIDRS]),
-            service_cidrs=tuple(cidr[:64] for cidr in state.service_cidrs[:MAX_CIDRS]),
+            pod_cidrs=tuple(cidr[:64] for cidr in pod_cidrs[:MAX_CIDRS]),
+            service_cidrs=tuple(cidr[:64] for cidr in service_cidrs[:MAX_CIDRS]),
             # Coarse, or network delay alone would cause writes.
             clock_skew_seconds=int(contact.clock_skew / 30) * 30,
         ),

@@ -20,6 +20,8 @@ class Replace:
     buckets: int
     wanted: frozenset[int]
     batches: Iterable[Sequence[bytes]]
+    is_whole: bool = True
+    """False if the other buckets hold objects too, which the hub must have already."""
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,8 @@ class Writer:
     def _replace(self, edit: Replace) -> None:
         collection = self._collection(edit.kind)
         if collection is None:
+            if not edit.is_whole:
+                raise _lost(edit.kind)
             new = insert(collections).values(
                 member=self._member, kind=edit.kind, cluster_id=self._cluster_id
             )
@@ -92,8 +94,8 @@ class Writer:
 
     def _update(self, edit: Update) -> None:
         collection = self._collection(edit.kind)
-        if collection is None:  # The file was replaced. Half a list must not pass for a whole one.
-            raise BadReport(f"the hub no longer has the snapshot of {edit.kind}")
+        if collection is None:
+            raise _lost(edit.kind)
         self._put(edit.kind, collection, edit.objects)
         self._delete(edit.kind, collection, edit.deleted)
         if edit.check_limits:
@@ -158,6 +160,11 @@ class Writer:
     def _check_limits(self, kind: str, collection: int) -> None:
         count, size = self._db.execute(_SIZE, {"collection": collection}).one()
         check_size(kind, count, size or 0)
+
+
+def _lost(kind: str) -> BadReport:
+    """The file was replaced. Half a list must not pass for a whole one."""
+    return BadReport(f"the hub no longer has the snapshot of {kind}")
 
 
 def check_size(kind: str, count: int, size: int) -> None:

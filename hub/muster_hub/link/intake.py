@@ -30,7 +30,7 @@ class Compare:
 @dataclass
 class _Snapshot:
     summary: int
-    buckets: int
+    digests: Sequence[int]
     chunks: IO[bytes]
     wanted: frozenset[int] = frozenset()
     objects: int = 0
@@ -92,7 +92,7 @@ class Intake:
         if abandoned := self._snapshots.get(kind):
             abandoned.chunks.close()
         self._growth.pop(kind, None)
-        self._snapshots[kind] = _Snapshot(self._sequence, len(summary.digests), self._spool())
+        self._snapshots[kind] = _Snapshot(self._sequence, summary.digests, self._spool())
         return Compare(kind, list(summary.digests))
 
     def _stage(self, kind: str, chunk: link.Chunk) -> None:
@@ -109,7 +109,9 @@ class Intake:
             raise BadReport(f"the snapshot of {kind} lacks some of its {end.objects} objects")
         snapshot = self._snapshots.pop(kind)
         self._growth[kind] = 0
-        return Replace(kind, snapshot.buckets, snapshot.wanted, snapshot.batches())
+        filled = {bucket for bucket, digest in enumerate(snapshot.digests) if digest}
+        buckets, wanted = len(snapshot.digests), snapshot.wanted
+        return Replace(kind, buckets, wanted, snapshot.batches(), is_whole=filled <= wanted)
 
     def _update(self, kind: str, delta: link.Delta) -> Update:
         share = max(len(delta.objects) / OBJECTS_PER_KIND, delta.ByteSize() / BYTES_PER_KIND)

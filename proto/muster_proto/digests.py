@@ -19,8 +19,8 @@ def bucket_of(key: str, buckets: int) -> int:
 
 
 def digests(objects: Iterable[tuple[str, bytes]], buckets: int) -> list[int]:
-    """An object's bytes hold its key, so no two objects of a kind can cancel out."""
+    """The key seeds each hash, so an object that is held under the wrong key counts as changed."""
     result = [0] * buckets
     for key, data in objects:
-        result[bucket_of(key, buckets)] ^= xxh3_64_intdigest(data)
+        result[bucket_of(key, buckets)] ^= xxh3_64_intdigest(data, crc32(key.encode()))
     return result

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, LargeBinary, bindparam, func, select
 
 from muster_hub.inventory.schema import collections, labels, objects
 from muster_kube.selectors import Operator, Requirement, matches
@@ -15,7 +15,7 @@ from muster_proto.kinds import KINDS, key_of
 _JOINED = collections.join(objects, objects.c.collection == collections.c.id)
 _OF_MEMBER = collections.c.member == bindparam("member")
 _CONTENTS = (
-    select(objects.c.namespace, objects.c.name, objects.c.data)
+    select(objects.c.namespace, objects.c.name, objects.c.data.cast(LargeBinary))
     .select_from(_JOINED)
     .where(_OF_MEMBER, collections.c.kind == bindparam("kind"))
 )

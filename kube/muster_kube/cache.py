@@ -63,6 +63,11 @@ class Cache(Generic[T]):
     async def patch(self, old: T, changes: Manifest) -> T:
         return await self._write(old.metadata, self._client.patch(old, changes, if_unchanged=True))
 
+    def holds(self, wanted: T) -> bool:
+        """Whether `ensure` would write nothing."""
+        current = self.get(wanted.metadata.name, wanted.metadata.namespace)
+        return current is not None and _updated(current, wanted) == current
+
     async def ensure(self, wanted: T) -> T:
         """Makes all but the metadata equal to `wanted`, and adds its labels and annotations.
 
@@ -80,18 +85,14 @@ class Cache(Generic[T]):
                 current = await self._client.get(type(wanted), meta.name, meta.namespace)
                 if current is None:
                     raise
-        old = current.metadata
-        merged = replace(
-            old, labels=old.labels | meta.labels, annotations=old.annotations | meta.annotations
-        )
-        if (updated := replace(wanted, metadata=merged)) == current:
+        if (updated := _updated(current, wanted)) == current:
             return current
         try:
             return await self.replace(updated)
         except ApiError as error:
             if error.code != HTTPStatus.UNPROCESSABLE_ENTITY:
                 raise
-        await self._client.delete(wanted.resource, meta.name, meta.namespace, only=old)
+        await self._client.delete(wanted.resource, meta.name, meta.namespace, only=current.metadata)
         return await self.create(wanted)
 
     async def _write(self, old: Metadata, request: Awaitable[T]) -> T:
@@ -105,6 +106,16 @@ class Cache(Generic[T]):
     def _catch_up(self, event: Event[T]) -> None:
         if isinstance(event, InitialListComplete) or event.key not in self._ahead:
             return
-        version = event.object.metadata.resource_version
-        if isinstance(event, Deleted) or version not in self._ahead[event.key].superseded:
+        ahead, seen = self._ahead[event.key], event.object.metadata
+        if isinstance(event, Deleted):  # The end of a predecessor says nothing of what was written.
+            caught_up = ahead.newest is None or ahead.newest.metadata.uid == seen.uid
+        else:
+            caught_up = seen.resource_version not in ahead.superseded
+        if caught_up:
             del self._ahead[event.key]
+
+
+def _updated(current: T, wanted: T) -> T:
+    old, new = current.metadata, wanted.metadata
+    labels, annotations = old.labels | new.labels, old.annotations | new.annotations
+    return replace(wanted, metadata=replace(old, labels=labels, annotations=annotations))

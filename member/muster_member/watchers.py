@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Protocol
 
+import structlog
+
 from muster_kube import logs
 from muster_kube.client import Client
 from muster_kube.errors import KubeError
@@ -23,6 +25,8 @@ from muster_kube.watch import (
 from muster_proto import link_pb2 as link
 from muster_proto.kinds import KINDS, NODES, SERVICE_CIDRS
 from muster_proto.limits import DEFAULT_HEARTBEAT_SECONDS, MAX_CIDRS, OBJECTS_PER_KIND
+
+log = structlog.get_logger()
 
 _PHASES = {
     Phase.SYNCING: link.WatchState.SYNCING,
@@ -66,13 +70,16 @@ class Watchers:
     def configure(self, config: link.AgentConfig) -> None:
         self.config = config
         logs.set_level(config.log_level)
+        log.info("applying the agent config", revision=config.revision)
+        ignored = frozenset(config.ignored_namespaces)
         selections: dict[str, Selection[Any]] = {
             watch.kind: Selection(
                 labels=watch.label_selector,
                 fields=watch.field_selector,
-                ignored_namespaces=frozenset(config.ignored_namespaces),
+                ignored_namespaces=ignored if KINDS[watch.kind].namespaced else frozenset(),
             )
             for watch in config.watches
+            if watch.kind in KINDS
         }
         timing = Timing(relist_seconds=config.relist_seconds)
         for name, informer in self.informers.items():

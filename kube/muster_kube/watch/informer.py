@@ -46,7 +46,7 @@ class Informer(Generic[T]):
         self._timing = timing
         self._on_state = on_state
         self._store = Store(source)
-        self._subscribers: list[Subscriber[T]] = []
+        self._subscribers: dict[Subscriber[T], None] = {}
         self._resyncs: dict[Subscriber[T], asyncio.TimerHandle] = {}
         self._synced = asyncio.Event()
         self._reselected = asyncio.Event()
@@ -93,13 +93,13 @@ class Informer(Generic[T]):
 
         Every `resync` seconds, the subscriber gets each object as an update to itself.
         """
-        self._subscribers.append(subscriber)
+        self._subscribers[subscriber] = None
         self._tell(self._store.replay(), [subscriber])
         if resync is not None:
             self._schedule_resync(subscriber, resync)
 
         def unsubscribe() -> None:
-            self._subscribers.remove(subscriber)
+            self._subscribers.pop(subscriber, None)
             if timer := self._resyncs.pop(subscriber, None):
                 timer.cancel()
 
@@ -152,7 +152,8 @@ class Informer(Generic[T]):
         for event in events:
             for subscriber in subscribers:
                 try:
-                    subscriber(event)
+                    if subscriber in self._subscribers:  # It may have left during this dump.
+                        subscriber(event)
                 except Exception:
                     log.exception("handler failed", kind=self._plural)
 

@@ -12,6 +12,7 @@ import asyncio
 import math
 import random
 import time
+from collections.abc import AsyncIterable
 from dataclasses import dataclass
 from enum import Enum
 from http import HTTPStatus
@@ -32,6 +33,8 @@ T = TypeVar("T")
 _PAGE_SECONDS = 90.0
 # A watch that stays open this long has worked, even if it carried nothing.
 _PROVEN_SECONDS = 1.0
+# An expired version, for example, or one API server of several restarting.
+_ROUTINE_FAILURES = 1
 
 
 class Phase(Enum):
@@ -74,6 +77,7 @@ class Reflector(Generic[T]):
         self._version = ""  # Empty: list first.
         self._relist_at = 0.0
         self._failures = 0
+        self._fell_silent = False  # The last watch opened, and then outlived its deadline.
 
     async def run(self) -> None:
         retrying = tenacity.AsyncRetrying(
@@ -102,13 +106,24 @@ class Reflector(Generic[T]):
 
     def _failed(self, attempt: tenacity.RetryCallState) -> None:
         self._failures += 1
-        # One failure is routine: an expired version, or one API server of several restarting.
-        if self._failures > 1 and attempt.outcome:
+        if self._failures > _ROUTINE_FAILURES and attempt.outcome:
             self._sink.entered(State(Phase.FAILING, str(attempt.outcome.exception())))
 
     async def _list(self) -> bool:
         """Returns whether the cluster serves the kind."""
         self._version = ""
+        # Nothing is watched meanwhile, so a list that drags on must not pass for current.
+        overdue = asyncio.get_running_loop().call_later(self._timing.watch_seconds, self._overdue)
+        try:
+            return await self._list_best_version()
+        finally:
+            overdue.cancel()
+
+    def _overdue(self) -> None:
+        if self._failures <= _ROUTINE_FAILURES:
+            self._sink.entered(State(Phase.SYNCING))
+
+    async def _list_best_version(self) -> bool:
         for resource in self._source.resources:
             self._path = resource.path(self._selection.namespace)
             try:
@@ -161,6 +176,7 @@ class Reflector(Generic[T]):
             raise
         if self._version == began_at and time.monotonic() - opened < _PROVEN_SECONDS / 2:
             raise Unreachable("the watch was closed as soon as it opened")
+        self._reached(Phase.CURRENT)
 
     async def _stream(self, seconds: int) -> None:
         params = self._selection.params | {
@@ -169,7 +185,7 @@ class Reflector(Generic[T]):
             "resourceVersion": self._version,
             "timeoutSeconds": str(seconds),
         }
-        admits, decode = self._selection.admits, self._source.decode
+        suspect, self._fell_silent = self._fell_silent, False
         async with self._client.open(
             "GET",
             self._path,
@@ -181,19 +197,30 @@ class Reflector(Generic[T]):
             proven = asyncio.get_running_loop().call_later(
                 _PROVEN_SECONDS * 0.9 if self._failures else 0, self._reached, Phase.CURRENT
             )
+            if suspect:  # Behind a proxy that holds bodies back, every watch opens and stays open.
+                proven.cancel()
             try:
-                buffer = bytearray()
-                async for chunk in response.content.iter_any():
-                    buffer += chunk
-                    for change, version, key, data in self._source.notices(buffer):
-                        if change != "BOOKMARK":
-                            held = change != "DELETED" and admits(key, data, decode)
-                            self._sink.changed(key, data if held else None)
-                        self._version = version
-                        if self._failures:
-                            self._reached(Phase.CURRENT)
+                await self._follow(response.content.iter_any())
+            except TimeoutError:
+                self._fell_silent = True
+                raise
             finally:
                 proven.cancel()
+
+    async def _follow(self, chunks: AsyncIterable[bytes]) -> None:
+        admits, decode = self._selection.admits, self._source.decode
+        buffer = bytearray()
+        async for chunk in chunks:
+            buffer += chunk
+            for change, version, key, data in self._source.notices(buffer):
+                if change != "BOOKMARK":
+                    held = change != "DELETED" and admits(key, data, decode)
+                    self._sink.changed(key, data if held else None)
+                self._version = version
+                if self._failures:
+                    self._reached(Phase.CURRENT)
+        if buffer:
+            raise Unreachable("the watch ended in the middle of an event")
 
 
 def _needs_relist(error: KubeError) -> bool:

@@ -33,8 +33,8 @@ class Store(Generic[T]):
             changes += self._changes(key, old[key], None)
         for key, data in objects.items():
             changes += self._changes(key, old.get(key), data)
-        for change in changes[:-1]:
-            change.continues = True
+        for change in changes:
+            change.continues = change is not changes[-1]
         return iter(changes)
 
     def set(self, key: str, data: bytes | None) -> list[Change[T]]:
@@ -54,7 +54,7 @@ class Store(Generic[T]):
             return [Updated(key, new, decode, old)]
         changes: list[Change[T]] = []
         if old is not None:
-            changes.append(Deleted(key, old, decode))
+            changes.append(Deleted(key, old, decode, continues=new is not None))
         if new is not None:
             changes.append(Added(key, new, decode))
         return changes

@@ -66,6 +66,7 @@ class ApiRelay:
         self.requests = []
         self._identity = cluster
         self._rules = []
+        self._routes = []
         self._exchanges = set()
         self.retarget(cluster)
 
@@ -98,14 +99,15 @@ class ApiRelay:
         entry["cluster"] = {"server": self.server, "certificate-authority-data": authority}
         return write_private(destination, json.dumps(config).encode())
 
-    def retarget(self, cluster, *, token=None):
+    def retarget(self, cluster, *when, token=None):
         """Cuts what is open and relays to `cluster`. Clients see the same address and CA.
 
-        Another cluster does not know their tokens, so give a `token` to send in their place.
+        Another cluster does not know their tokens, so give a `token` to send in their place. With
+        predicates, other requests go where they went before.
         """
-        self._upstream = cluster.server
-        self._trust = ssl.create_default_context(cadata=cluster.ca_pem.decode())
-        self._credentials = {"Authorization": f"Bearer {token}"} if token else {}
+        trust = ssl.create_default_context(cadata=cluster.ca_pem.decode())
+        credentials = {"Authorization": f"Bearer {token}"} if token else {}
+        self._routes.insert(0, (when, cluster.server, trust, credentials))
         for exchange in self._exchanges:
             exchange.cut()
 
@@ -250,13 +252,16 @@ class ApiRelay:
             self._exchanges.discard(exchange)
 
     async def _forward(self, incoming, exchange, distortions):
+        server, trust, credentials = next(
+            route for when, *route in self._routes if all(test(exchange.request) for test in when)
+        )
         try:
             async with self._http.request(
                 incoming.method,
-                URL(self._upstream + incoming.raw_path, encoded=True),
-                headers=_pick(incoming.headers, _HEADERS_UP) | self._credentials,
+                URL(server + incoming.raw_path, encoded=True),
+                headers=_pick(incoming.headers, _HEADERS_UP) | credentials,
                 data=await incoming.read() or None,
-                ssl=self._trust,
+                ssl=trust,
                 allow_redirects=False,
             ) as upstream:
                 await exchange.stream(upstream, distortions)

@@ -40,8 +40,14 @@ class ConfigMaps:
         if source is None and custom:
             problem = f"{where} does not exist. Create it, or unset spec.configMapName."
             return Choice(_last_valid(member), "ConfigMissing", problem)
+        if source and KEY in source.binary_data:
+            problem = f"{KEY} in {where} is in binaryData. Save it as UTF-8, and put it in data."
+            return Choice(_last_valid(member), "ConfigInvalid", problem)
         if source and KEY not in source.data:
             problem = f"{where} has no key {KEY} in its data. Add it."
+            return Choice(_last_valid(member), "ConfigInvalid", problem)
+        if source and not source.data[KEY].strip():  # As a failed export leaves it.
+            problem = f"{KEY} in {where} is empty. To take every default, write: version: 1"
             return Choice(_last_valid(member), "ConfigInvalid", problem)
         try:
             return Choice(render(source.data[KEY] if source else ""))
@@ -53,21 +59,21 @@ class ConfigMaps:
         namespace = names.member_namespace(name)
         current = self._cache.get(DEFAULT_NAME, namespace)
         if not custom and config:
-            data = {KEY: config.text}
             metadata = Metadata(
                 name=DEFAULT_NAME,
                 namespace=namespace,
                 labels={names.MEMBER_LABEL: name},
                 annotations={_RENDERED: revision(config.text)},
             )
-            if current is None or current.data == data or await self._still_default(name):
-                await self._cache.ensure(ConfigMap(metadata=metadata, data=data))
+            wanted = ConfigMap(metadata=metadata, data={KEY: config.text})
+            if not self._cache.holds(wanted) and await self._still_default(name):
+                await self._cache.ensure(wanted)
         elif custom not in ("", DEFAULT_NAME) and current and _is_as_rendered(current):
             only = current.metadata
             await self._client.delete(ConfigMap.resource, DEFAULT_NAME, namespace, only=only)
 
     async def _still_default(self, member: str) -> bool:
-        """A user may claim the ConfigMap and then edit it, and the two watches are not in step."""
+        """A user may claim the ConfigMap, then change it, and the two watches are not in step."""
         live = await self._client.get(MemberCluster, member)
         return live is not None and not live.spec.config_map_name
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.resources import files
-from typing import Literal
+from typing import TypeVar
 
 import msgspec
 import yaml
@@ -19,16 +19,18 @@ from muster_kube.selectors import parse_fields, parse_labels
 from muster_proto.kinds import KINDS
 from muster_proto.link_pb2 import AgentConfig
 
+S = TypeVar("S", bound=msgspec.Struct)
+
 TEMPLATE = files(__package__).joinpath("template.yaml").read_text()
 
 
-class _Selector(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+class _Selector(msgspec.Struct, omit_defaults=True):
     labels: str = ""
     fields: str = ""
 
 
-class _Settings(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
-    version: Literal["1"]
+class _Settings(msgspec.Struct, rename="camel"):
+    version: str
     heartbeat_period: str
     kinds: list[str]
     selectors: dict[str, _Selector]
@@ -53,8 +55,10 @@ class Config:
 @lru_cache(maxsize=256)
 def render(overlay: str) -> Config:
     """The template with each key that `overlay` sets replaced whole."""
-    settings = _typed(document.read(TEMPLATE) | document.read(overlay))
-    plain = msgspec.to_builtins(settings) | {"version": int(settings.version)}
+    values = document.read(TEMPLATE) | _given(document.read(overlay), _Settings, "")
+    settings = _typed(values | {"selectors": _selectors(values["selectors"])}, _Settings, "")
+    version = int(_one_of("version", settings.version, ("1",)))
+    plain = msgspec.to_builtins(settings) | {"version": version}
     text = yaml.safe_dump(plain, sort_keys=False)
     if len(text.encode()) > document.MAX_BYTES:  # Or it could not be read back from status.
         raise InvalidConfig(f"written out in full, it is over {document.MAX_BYTES} bytes")
@@ -74,25 +78,50 @@ def revision(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def _typed(values: dict[str, Value]) -> _Settings:
-    for key in values:
-        _one_of("the top level", key, _Settings.__struct_encode_fields__)
+def _given(value: Value, shape: type[S], path: str) -> dict[str, Value]:
+    """Keys are checked even if empty: `{labels: a=b,c=d}` has the empty key `c=d`."""
+    mapping = _mapping(value, path)
+    for key in mapping:
+        _one_of(path or "the top level", key, shape.__struct_encode_fields__)
+    return {key: item for key, item in mapping.items() if item is not None}
+
+
+def _mapping(value: Value, path: str) -> dict[str, Value]:
+    if not isinstance(value, dict | None):
+        raise InvalidConfig(f"{path}: expected a mapping of keys to values")
+    return value or {}
+
+
+def _selectors(value: Value) -> dict[str, _Selector]:
+    selectors = {}
+    for kind, item in _mapping(value, "selectors").items():
+        path = f"selectors.{_one_of('selectors', kind, tuple(KINDS))}"
+        if given := _given(item, _Selector, path):
+            selectors[kind] = _typed(given, _Selector, path)
+    return selectors
+
+
+def _typed(values: object, shape: type[S], path: str) -> S:
     try:
-        return msgspec.convert(values, _Settings)
+        return msgspec.convert(values, shape)
     except msgspec.ValidationError as error:
-        cause, _, key = str(error).partition(" - at `$.")
+        cause, _, within = str(error).partition(" - at `$")
+        key = f"{path}{within}".strip(".`")
         for theirs, ours in (("`array`", "a list"), ("`object`", "a mapping"), ("`str`", "text")):
             cause = cause.replace(theirs, ours)
-        raise InvalidConfig(f"{key.rstrip('`')}: {cause[0].lower()}{cause[1:]}") from error
+        raise InvalidConfig(f"{key}: {cause[0].lower()}{cause[1:]}") from error
 
 
 def _watches(settings: _Settings) -> Iterator[AgentConfig.Watch]:
     for name, selector in settings.selectors.items():
-        kind = KINDS[_one_of("selectors", name, tuple(KINDS))]
+        kind = KINDS[name]
         with _at(f"selectors.{name}.labels"):
             parse_labels(selector.labels)
         with _at(f"selectors.{name}.fields"):
             requirements = parse_fields(selector.fields)
+            for requirement in requirements:
+                if requirement.value != requirement.value.strip():  # No field would equal it.
+                    raise ValueError(f"remove the space in {requirement.value!r}")
         known = ("metadata.name", *(["metadata.namespace"] if kind.namespaced else []))
         for requirement in requirements:
             _one_of(f"selectors.{name}.fields", requirement.field, (*known, *kind.fields))

@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 from muster_proto.kinds import KINDS
 from tests.harness.relay import ApiRelay, is_list, resource
@@ -18,7 +19,7 @@ async def with_pods(member):
 
 def sql(hub, statement):
     with closing(sqlite3.connect(hub.data_dir / "inventory.db", timeout=30)) as db, db:
-        return db.execute(statement).rowcount
+        return db.execute(statement).fetchall()
 
 
 async def test_only_what_changed_is_sent_after_a_gap_or_a_restart(fleet):
@@ -74,12 +75,16 @@ async def test_a_tampered_lost_or_corrupt_database_is_healed_from_the_member(fle
     await member.configure("comparePeriod: 1s")
     await member.until("ConfigApplied")
 
+    async def healed_within_the_session(wrong):
+        """Tampering can collide with a write of the hub's, which ends the session."""
+        setbacks = await member.metric("muster_agent_setbacks_total")
+        assert sql(hub, f"UPDATE objects SET {wrong} WHERE name = 'tampered' RETURNING name")
+        await eventually(lambda: not sql(hub, f"SELECT name FROM objects WHERE {wrong}"))
+        return await member.metric("muster_agent_setbacks_total") == setbacks
+
     for wrong in ("data = 'not even bytes'", "name = 'ghost'"):
-        assert sql(hub, f"UPDATE objects SET {wrong} WHERE name = 'tampered'") == 1
-        still_wrong = f"UPDATE objects SET {wrong} WHERE {wrong}"
-        await eventually(lambda statement=still_wrong: not sql(hub, statement))
+        await eventually(partial(healed_within_the_session, wrong), timeout=60)
     await pods.until_reported_by(member)
-    assert await member.metric("muster_agent_setbacks_total") == 0
 
     def corrupt():
         for each in (file, file.with_name(f"{file.name}-wal")):

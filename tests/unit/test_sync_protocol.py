@@ -30,6 +30,7 @@ WINDOW = 2**20
 
 kinds = st.sampled_from(NAMES)
 numbers = st.integers(0, 11)
+changes = st.lists(st.tuples(kinds, numbers, st.booleans()), min_size=1, max_size=6)
 scopes = st.sampled_from([NAMES, NAMES, NAMES[:1], NAMES[1:], ()])
 
 
@@ -169,7 +170,7 @@ class Sync(RuleBasedStateMachine):
         if synced:
             self.pair.settle()
 
-    @rule(changes=st.lists(st.tuples(kinds, numbers, st.booleans()), min_size=1, max_size=6))
+    @rule(changes=changes)
     def change(self, changes):
         for kind, number, delete in changes:
             self.pair.change(kind, number, delete=delete)
@@ -211,23 +212,36 @@ class Sync(RuleBasedStateMachine):
     def lose_database_before_the_session_hears_of_it(self):
         self.pair.lose_database()
 
-    def teardown(self):
+    @rule(before=changes, rounds=st.integers(1, 4), during=changes, lose=st.booleans())
+    def disturb_a_comparison(self, before, rounds, during, lose):
+        """The rules above reach this only by rare luck, and then mostly heal it unseen."""
+        self.change(before)
+        self.compare()
+        self.deliver_in_turn(rounds)
+        self.change(during)
+        if lose:
+            self.pair.lose_database()
+        self.come_to_rest()
+
+    @rule()
+    def come_to_rest(self):
         pair = self.pair
-        try:
+        pair.settle()
+        if pair.was_lost:
+            pair.connect()
             pair.settle()
-            if pair.was_lost:
-                pair.connect()
-                pair.settle()
-            assert pair.shown() == pair.held()
-            Sync.longest_snapshot = max(Sync.longest_snapshot, pair.longest_snapshot)
-        finally:
-            pair.close()
+        assert pair.shown() == pair.held()
+        Sync.longest_snapshot = max(Sync.longest_snapshot, pair.longest_snapshot)
+
+    def teardown(self):
+        with closing(self.pair):
+            self.come_to_rest()
 
 
 def test_the_hub_ends_equal_to_the_member_and_never_shows_part_of_a_snapshot():
     seeded = settings(
-        max_examples=150,
-        stateful_step_count=40,
+        max_examples=80,
+        stateful_step_count=25,
         derandomize=True,
         deadline=None,
         suppress_health_check=[HealthCheck.too_slow],

@@ -155,7 +155,9 @@ def _condition(condition: _Condition) -> objects.Condition:
         reason=reason if reason.split() == [reason[:_WORD_LENGTH]] else "",
     )
     with contextlib.suppress(ValueError):
-        _stamp(kept.last_transition_time, datetime.fromisoformat(condition.last_transition_time or ""))
+        _stamp(
+            kept.last_transition_time, datetime.fromisoformat(condition.last_transition_time or "")
+        )
     return kept
 
 

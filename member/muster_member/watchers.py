@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Protocol
 
+import structlog
+
 from muster_kube import logs
 from muster_kube.client import Client
 from muster_kube.errors import KubeError
@@ -29,8 +31,11 @@ from muster_proto.kinds import KINDS, NODES, PODS, SERVICE_CIDRS, kind_of
 from muster_proto.limits import DEFAULT_HEARTBEAT_SECONDS, MAX_CIDRS, OBJECTS_PER_KIND
 from muster_proto.names_pb2 import Names
 
+log = structlog.get_logger()
+
 _COUNTED = (NODES.id, PODS.id)
 _RECOUNT_SECONDS = 1
+_UNNAMESPACED = {name for name, kind in KINDS.items() if not kind.namespaced}
 _PHASES = {
     Phase.SYNCING: link.WatchState.SYNCING,
     Phase.CURRENT: link.WatchState.CURRENT,
@@ -76,11 +81,13 @@ class Watchers:
     def configure(self, config: link.AgentConfig) -> None:
         self.config = config
         logs.set_level(config.log_level)
+        log.info("applying the agent config", revision=config.revision)
+        ignored = frozenset(config.ignored_namespaces)
         selections: dict[str, Selection[Any]] = {
             watch.kind: Selection(
                 labels=watch.label_selector,
                 fields=watch.field_selector,
-                ignored_namespaces=frozenset(config.ignored_namespaces),
+                ignored_namespaces=frozenset() if watch.kind in _UNNAMESPACED else ignored,
             )
             for watch in config.watches
         }

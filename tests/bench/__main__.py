@@ -1,12 +1,11 @@
 """Prints the tables of docs/performance.md: `make bench`, or `make bench ARGS="start sync"`."""
 
-import asyncio
-import gc
 import os
 import sys
 import tempfile
 from pathlib import Path
 
+from muster_cli.running import run
 from tests.bench import commands, scale, start, sync
 from tests.bench.meter import HEADER
 from tests.bench.stage import Stage
@@ -30,5 +29,4 @@ async def main(names):
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - GROUPS.keys():
         sys.exit(f"no benchmark {', '.join(unknown)}. There are: {', '.join(GROUPS)}")
-    gc.freeze()
-    asyncio.run(main(sys.argv[1:] or GROUPS))
+    run(main(sys.argv[1:] or GROUPS))

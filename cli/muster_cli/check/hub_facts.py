@@ -9,8 +9,8 @@ from muster_cli.check.facts import Clocks, Fact, Unknown, Withheld, learn, read_
 from muster_cli.check.installed import Installed, read_installed
 from muster_cli.check.reach import Reach, call_hub
 from muster_cli.check.workload import Workload, read_workload
+from muster_cli.client.passes import Passes
 from muster_cli.fleet import hub
-from muster_cli.fleet.passes import Passes
 from muster_cli.install.hub import HUB
 from muster_hub import names
 from muster_hub.api import MemberCluster

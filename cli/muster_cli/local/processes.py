@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -30,17 +31,26 @@ _LOG_TAIL_BYTES = 8192
 
 # Below the ephemeral range, where any outgoing connection could take a port before its owner binds.
 _PORTS = range(12000, 30000)
-_ports_given: set[int] = set()
+# Holding a port's UDP twin reserves it against every caller of `free_port`, in any process.
+_reservations: deque[socket.socket] = deque()
+_RESERVED = 256
 
 
 def free_port() -> int:
-    """A loopback port that is free now, and that this process has never been given before."""
+    """A loopback port that is free now, and that no other caller has been given lately."""
     for port in random.SystemRandom().sample(_PORTS, 500):
-        if port not in _ports_given:
-            with socket.socket() as probe, suppress(OSError):
+        twin = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            with socket.socket() as probe:
+                twin.bind(("127.0.0.1", port))
                 probe.bind(("127.0.0.1", port))
-                _ports_given.add(port)
-                return port
+        except OSError:
+            twin.close()
+            continue
+        _reservations.append(twin)
+        if len(_reservations) > _RESERVED:
+            _reservations.popleft().close()
+        return port
     raise Failure("no port is free on 127.0.0.1. Check that the loopback interface is up")
 
 

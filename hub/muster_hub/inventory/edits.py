@@ -21,6 +21,8 @@ class Replace:
     wanted: frozenset[int]
     batches: Iterable[Sequence[bytes]]
     names: bytes = b""
+    is_whole: bool = True
+    """False if the other buckets hold objects too, which the hub must have already."""
 
 
 @dataclass(frozen=True)

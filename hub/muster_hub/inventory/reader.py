@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, LargeBinary, bindparam, func, select
 
 from muster_hub.inventory.schema import collections, objects
 from muster_proto.digests import digests
@@ -12,7 +12,7 @@ from muster_proto.names_pb2 import Names
 _JOINED = collections.join(objects, objects.c.collection == collections.c.id)
 _OF_MEMBER = collections.c.member == bindparam("member")
 _CONTENTS = (
-    select(objects.c.namespace, objects.c.name, objects.c.data)
+    select(objects.c.namespace, objects.c.name, objects.c.data.cast(LargeBinary))
     .select_from(_JOINED)
     .where(_OF_MEMBER, collections.c.kind == bindparam("kind"))
 )

@@ -31,7 +31,7 @@ class Compare:
 @dataclass
 class _Snapshot:
     summary: int
-    buckets: int
+    digests: Sequence[int]
     chunks: IO[bytes]
     names: bytes
     wanted: frozenset[int] | None = None
@@ -101,9 +101,8 @@ class Intake:
         if abandoned := self._snapshots.get(kind):
             abandoned.chunks.close()
         self._growth.pop(kind, None)
-        self._snapshots[kind] = _Snapshot(
-            self._sequence, len(summary.digests), self._spool(), summary.names.SerializeToString()
-        )
+        names = summary.names.SerializeToString()
+        self._snapshots[kind] = _Snapshot(self._sequence, summary.digests, self._spool(), names)
         return Compare(kind, list(summary.digests))
 
     def _stage(self, kind: str, chunk: link.Chunk) -> None:
@@ -120,7 +119,9 @@ class Intake:
             raise BadReport(f"the snapshot of {kind} lacks some of its {end.objects} objects")
         snapshot = self._snapshots.pop(kind)
         self._growth[kind] = 0
-        return Replace(kind, snapshot.buckets, wanted, snapshot.batches(), snapshot.names)
+        filled = {bucket for bucket, digest in enumerate(snapshot.digests) if digest}
+        buckets, batches = len(snapshot.digests), snapshot.batches()
+        return Replace(kind, buckets, wanted, batches, snapshot.names, is_whole=filled <= wanted)
 
     def _update(self, kind: str, delta: link.Delta) -> Update:
         share = max(len(delta.objects) / OBJECTS_PER_KIND, delta.ByteSize() / BYTES_PER_KIND)

@@ -23,7 +23,7 @@ def fails(line, code, cwd):
     [
         ("membres", "No such command 'membres'"),
         ("get", "Missing argument 'KIND'. See: muster get --help"),
-        ("get secrets", "Try one of pods"),
+        ("get secrets", "Secrets are never reported"),
         ("get pods -l a=(", "selector"),
         ("get pods -n Bad_Name", "not the name of a namespace"),
         ("get pods -o xml", "'xml' is not one of"),

@@ -75,7 +75,7 @@ def test_names_that_yaml_would_convert_stay_names_and_an_empty_list_stays_empty(
         ("ignoreNamespaces: [a]", "the top level: 'ignoreNamespaces' is not one of"),
         ("kinds: [pods]\nkinds: [nodes]", "kinds: it is given twice"),
         ("kinds: pods", "kinds: expected a list, got text"),
-        ("kinds: [Pod]", "kinds: 'Pod' is not one of pods, services"),
+        ("kinds: [Pod]", "kinds: write 'Pod' as pods"),
         ("version: 2", "version: '2' is not one of 1"),
         ("heartbeatPeriod: 5", "heartbeatPeriod: '5' is not a duration"),
         ("heartbeatPeriod: 1ms", "heartbeatPeriod: 1ms is not between 1s and 5m"),

@@ -16,9 +16,10 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from muster_hub.inventory import reader
+from muster_hub.inventory import finder, reader
 from muster_hub.inventory.errors import BadReport
 from muster_hub.inventory.schema import tables
+from muster_hub.inventory.search import Search
 from muster_hub.inventory.writer import Writer
 from muster_hub.link.intake import Compare, Intake
 from muster_member.outbox import Outbox
@@ -138,7 +139,7 @@ class Pair:
 
     def shown(self):
         def found(kind):
-            batches = reader.find(self.db, reader.Search(kind=kind))
+            batches = finder.find(self.db, Search(kind=KINDS[kind]))
             return {data for _, batch in batches for data in batch}
 
         return {kind: found(kind) for kind in reader.counts(self.db, "member")}

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 import structlog
 import typer
 
-from muster_cli.errors import Failure
-from muster_cli.running import explained
+from muster_cli.errors import Failure, explained
 from muster_kube import logs
 from muster_kube.errors import first_of
 

@@ -97,7 +97,8 @@ def _mapping(value: Value, path: str) -> dict[str, Value]:
 def _selectors(value: Value) -> dict[str, _Selector]:
     selectors = {}
     for kind, item in _mapping(value, "selectors").items():
-        path = f"selectors.{_one_of('selectors', kind, tuple(KINDS))}"
+        with _at("selectors"):
+            path = f"selectors.{kind_of(kind).id}"
         if given := _given(item, _Selector, path):
             selectors[kind] = _typed(given, _Selector, path)
     return selectors
@@ -116,8 +117,7 @@ def _typed(values: object, shape: type[S], path: str) -> S:
 
 def _watches(settings: _Settings) -> Iterator[AgentConfig.Watch]:
     for name, selector in settings.selectors.items():
-        with _at("selectors"):
-            kind = kind_of(name)
+        kind = kind_of(name)
         with _at(f"selectors.{name}.labels"):
             parse_labels(selector.labels)
         with _at(f"selectors.{name}.fields"):

@@ -1,7 +1,6 @@
 """Turns a kubeconfig context into what an HTTPS request needs."""
 
 import base64
-import ipaddress
 import math
 import ssl
 import tempfile
@@ -15,10 +14,10 @@ from kubernetes.client.configuration import Configuration
 from kubernetes.config.config_exception import ConfigException
 from kubernetes.config.exec_provider import ExecProvider
 from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
-from requests.utils import get_environ_proxies
 
 from muster_kube.errors import ConfigError
 from muster_kube.kubeconfig import Context
+from muster_proto.proxies import proxy_for
 
 _TOKEN_FILE_SECONDS = 60
 _EXPIRY_MARGIN_SECONDS = 10
@@ -45,6 +44,7 @@ def load(context: Context) -> Credentials:
             loader = KubeConfigLoader(_alone(context, user), temp_file_path=scratch)
             loader.load_and_set(settings)
             tls = _tls(settings)
+        proxy = context.cluster.get("proxy-url") or _proxy_from_environment(settings.host)
     except (ConfigException, OSError, ValueError, TypeError) as error:
         cause = " ".join(str(error).split())
         raise ConfigError(
@@ -54,7 +54,7 @@ def load(context: Context) -> Credentials:
     return Credentials(
         server=settings.host,
         server_name=context.cluster.get("tls-server-name"),
-        proxy=context.cluster.get("proxy-url") or _proxy_from_environment(settings.host),
+        proxy=proxy,
         tls=tls,
         authorization=token.strip() if token else None,
         reload_at=reload_at,
@@ -105,14 +105,4 @@ def _tls(settings: Configuration) -> ssl.SSLContext:
 
 def _proxy_from_environment(server: str) -> str | None:
     url = urlsplit(server)
-    proxy: str | None = get_environ_proxies(server).get(url.scheme)
-    if not proxy or _is_loopback(url.hostname or ""):  # kubectl never proxies loopback either.
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    return proxy_for(url.hostname or "", url.port or 443) if url.scheme == "https" else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import grpc
 
 from muster_proto.limits import GRPC_OPTIONS, PING_MILLISECONDS
+from muster_proto.proxies import proxy_for
 
 # The name in the hub's certificate, and the SNI. Being fixed, it lets the hub's address change.
 HUB_SERVER_NAME = "hub.muster.internal"
@@ -24,11 +25,14 @@ class Pass:
 
     def channel(self, address: str) -> grpc.aio.Channel:
         """A channel keeps the certificate that it was built with, so build one per connection."""
+        host, _, port = address.rpartition(":")
+        proxy = proxy_for(host.strip("[]"), int(port))
         return grpc.aio.secure_channel(
             f"dns:///{address}",
             grpc.ssl_channel_credentials(self.authorities, self.key, self.certificate),
             options=(
                 *GRPC_OPTIONS,
+                ("grpc.http_proxy", proxy) if proxy else ("grpc.enable_http_proxy", 0),
                 ("grpc.keepalive_time_ms", PING_MILLISECONDS),
                 ("grpc.ssl_target_name_override", HUB_SERVER_NAME),
                 # A shared pool would carry the last channel's backoff over to this one.

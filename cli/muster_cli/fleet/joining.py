@@ -18,6 +18,7 @@ from muster_cli.install.installation import Options
 from muster_cli.output.writers import write_manifests
 from muster_cli.running import explained
 from muster_hub.api import MemberCluster
+from muster_hub.info import Info
 from muster_kube.client import Client
 from muster_kube.errors import KubeError, first_of
 from muster_kube.kubeconfig import Target
@@ -50,13 +51,16 @@ async def join(
             members = await hub_client.list(MemberCluster)
         with _step(f"check {client.context.name}"):
             options = await agent.prepare(client, plan.changes, plan.write_kubeconfig)
-            cluster, held = await cluster_id(client), await _held(client)
+            cluster, standing = await cluster_id(client), await Standing.read(client)
+            held = _in_force(await agent.membership(client), standing)
         names_here = [m.metadata.name for m in members if inviting.holder_of(m) == cluster]
         if others := [other for other in names_here if other != name]:
             raise Failure(_has_name(client, others[0]))
-        # On this hub, the list above is the truth. Of another hub, only the agent knows.
+        # The list leaves out another hub's members, and enrolments that this one has retained.
         if held and not held.is_with(info.authorities):
             raise Failure(_has_hub(client, held))
+        if held and held.member != name and standing and standing.reason == Reason.DENIED:
+            raise Failure(_has_name(client, held.member))
         progress.done(f"Checked the hub and {client.context.name}")
 
         with _step(f"register {name} on the hub"):
@@ -64,8 +68,7 @@ async def join(
                 hub_client, name, labels, cluster_id=cluster, replace=replace
             )
             invitation = None
-            works = held and held.member == name and held.expires > datetime.now(UTC)
-            if replace or not works or member.status.cluster_id != cluster:
+            if replace or not _can_connect(held, name, info) or member.status.cluster_id != cluster:
                 invitation = await inviting.invite(
                     hub_client, info, name, ttl=_INVITATION_SECONDS, replace=replace
                 )
@@ -86,12 +89,18 @@ async def accept(plan: Plan, invitation: Invitation) -> None:
     async with Client(plan.member) as client:
         with _step(f"check {client.context.name}"):
             options = await agent.prepare(client, plan.changes, plan.write_kubeconfig)
-            held = await _held(client)
+            saved = await agent.membership(client)
+            held = _in_force(saved, await Standing.read(client))
         if held and not held.is_with(invitation.credentials.authorities):
             raise Failure(_has_hub(client, held))
         if held and held.member != invitation.member:
             raise Failure(_has_name(client, held.member))
-        used = held is not None and held.invitation == invitation.id
+        used = saved is not None and saved.invitation == invitation.id
+        if used and (held is None or held.expires < datetime.now(UTC)):
+            raise Failure(
+                "this invitation has been used, and that enrolment is over. "
+                f"Get a new one with: muster invite {invitation.member}"
+            )
         if not used and invitation.expires < datetime.now(UTC):
             raise Failure(invitation.expiry_notice)
         progress.done(f"Checked the invitation for {invitation.member}, and {client.context.name}")
@@ -134,11 +143,16 @@ def print_manifests(plan: Plan, name: str | None, labels: dict[str, str]) -> Non
     write_manifests(sys.stdout, manifests)
 
 
-async def _held(client: Client) -> Membership | None:
+def _in_force(saved: Membership | None, standing: Standing | None) -> Membership | None:
     """The cluster's membership, unless its hub has told the agent that it is over."""
-    standing = await Standing.read(client)
-    released = standing is not None and standing.reason == Reason.NOT_ENROLLED
-    return None if released else await agent.membership(client)
+    return None if standing and standing.reason == Reason.NOT_ENROLLED else saved
+
+
+def _can_connect(held: Membership | None, name: str, info: Info) -> bool:
+    """An agent that was away while the hub moved learns where it is only from an invitation."""
+    if held is None or held.expires < datetime.now(UTC):
+        return False
+    return (held.member, held.addresses) == (name, info.addresses)
 
 
 async def _install(

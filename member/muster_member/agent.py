@@ -36,6 +36,7 @@ class Agent:
         self._publishing = WorkQueue("standing", self._publish)
         self._cluster_id = ""
         self._failures = 0
+        self._turn = 0
         self._released = False
         self.watchers = Watchers(client)
         self.standing: Standing | None = None
@@ -81,7 +82,7 @@ class Agent:
         try:
             self._cluster_id = self._cluster_id or await cluster_id(self._client)
             await self._memberships.settle(
-                cluster_id=self._cluster_id, turn=self.setbacks, released=self._released
+                cluster_id=self._cluster_id, turn=self._turn, released=self._released
             )
         except Setback as setback:
             return setback
@@ -96,7 +97,7 @@ class Agent:
             cluster_id=self._cluster_id,
             agent_version=VERSION,
         )
-        address = membership.addresses[self.setbacks % len(membership.addresses)]
+        address = membership.addresses[self._turn % len(membership.addresses)]
         session = Session(self.watchers, self, address=address)
         try:
             async with membership.credentials.channel(address) as channel:
@@ -117,6 +118,8 @@ class Agent:
         assert isinstance(setback, Setback)
         self._failures += 1
         self.setbacks += 1
+        if not self.is_connected:  # The address that has just worked is the likeliest to again.
+            self._turn += 1
         self._stand(setback.reason, str(setback))
 
     async def _sleep(self, seconds: float) -> None:

@@ -43,7 +43,10 @@ class Memberships:
             tasks.create_task(self._saving.run(), name="identity")
 
     async def settle(self, *, cluster_id: str, turn: int, released: bool) -> None:
-        """Enrols if there is an invitation to use. `released`: the hub has disowned `current`."""
+        """Enrols if there is an invitation to use. `released`: the hub has disowned `current`.
+
+        Deleting the saved identity, as an uninstall does, releases the agent too.
+        """
         await self._secrets.informer.wait_synced()
         self.invited.clear()
         stored = self._store.read().membership
@@ -53,7 +56,7 @@ class Memberships:
 
         secret = self._secrets.get(self._invitation_secret, NAMESPACE)
         self.invitation = invitation = enrolment.read_invitation(secret) if secret else None
-        if invitation and self._should_use(invitation, released=released):
+        if invitation and self._should_use(invitation, released=released or stored is None):
             addresses = invitation.credentials.addresses
             address = addresses[turn % len(addresses)]
             self._adopt(

@@ -12,7 +12,7 @@ from muster_cli.install import member as agent
 from muster_hub import names
 from muster_hub.api import MemberCluster, MemberSpec
 from muster_kube.client import Client
-from muster_kube.errors import Unreachable
+from muster_kube.errors import KubeError
 from muster_kube.kubeconfig import Target
 from muster_kube.models import cluster_id
 from muster_kube.resource import Metadata
@@ -49,8 +49,12 @@ async def _is_member(
         async with asyncio.timeout(_MEMBER_SECONDS):
             await agent.AGENT.installed(client)
             cluster, held = await cluster_id(client), await agent.membership(client)
-    except (Unreachable, TimeoutError):
+    except TimeoutError:
         return False
+    except KubeError as error:
+        if error.transient:  # A load balancer that has outlived its cluster answers 503.
+            return False
+        raise
     info = await hub.read_info(hub_client)
     other_cluster = found is not None and holder_of(found) not in ("", cluster)
     if other_cluster or (

@@ -62,7 +62,12 @@ class ConfigMaps:
             )
             if current is None or current.data == data or await self._still_default(name):
                 await self._cache.ensure(ConfigMap(metadata=metadata, data=data))
-        elif custom not in ("", DEFAULT_NAME) and current and _is_as_rendered(current):
+        elif custom not in ("", DEFAULT_NAME):
+            await self.remove_default(name)
+
+    async def remove_default(self, member: str) -> None:
+        namespace = names.member_namespace(member)
+        if (current := self._cache.get(DEFAULT_NAME, namespace)) and _is_as_rendered(current):
             only = current.metadata
             await self._client.delete(ConfigMap.resource, DEFAULT_NAME, namespace, only=only)
 

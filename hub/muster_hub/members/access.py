@@ -16,6 +16,8 @@ from muster_kube.reviews import may
 
 GRANT = "muster-member"
 _RBAC = "rbac.authorization.k8s.io"
+# Only on a namespace that the hub created.
+_OURS = {"app.kubernetes.io/part-of": "muster"}
 
 
 class Access:
@@ -29,8 +31,9 @@ class Access:
     async def ensure_namespace(self, member: str) -> bool:
         """Returns False while an earlier one is still being deleted."""
         namespaces, labels = self._caches.namespaces, {names.MEMBER_LABEL: member}
-        wanted = Namespace(metadata=Metadata(name=names.member_namespace(member), labels=labels))
-        found = namespaces.get(wanted.metadata.name)
+        name = names.member_namespace(member)
+        wanted = Namespace(metadata=Metadata(name=name, labels=labels | _OURS))
+        found = namespaces.get(name)
         if found is None:
             try:
                 found = await namespaces.create(wanted)
@@ -65,8 +68,16 @@ class Access:
             self._revoked.add(member)
 
     async def remove_namespace(self, member: str) -> None:
-        """Does not wait for it to go."""
-        await self._client.delete(Namespace.resource, names.member_namespace(member))
+        """Does not wait for it to go. One that was there before the member is handed back."""
+        name = names.member_namespace(member)
+        found = self._caches.namespaces.get(name)
+        if found is None:
+            return
+        if _OURS.items() <= found.metadata.labels.items():
+            await self._client.delete(Namespace.resource, name)
+        else:
+            await self._client.delete(Role.resource, GRANT, name)
+            await self._client.patch(found, {"metadata": {"labels": {names.MEMBER_LABEL: None}}})
 
     def forget(self, member: str) -> None:
         self._confirmed.pop(member, None)

@@ -169,6 +169,7 @@ class Reconciler:
         if member.spec.deletion_policy != "Retain":
             await self._enrolments.revoke(name)
             await self._invitations.withdraw(name)
+            await self._config_maps.remove_default(name)
             await self._access.remove_namespace(name)
         others = [finalizer for finalizer in finalizers if finalizer != names.FINALIZER]
         await self._members.patch(member, {"metadata": {"finalizers": others}})

@@ -146,8 +146,8 @@ class Agent:
     # The session's owner.
 
     @property
-    def saved_root(self) -> str:
-        return self._memberships.saved_root
+    def saved_roots(self) -> list[str]:
+        return self._memberships.saved_roots
 
     def directed(self, directions: link.Directions) -> None:
         membership = self._memberships.current

@@ -33,7 +33,7 @@ class Memberships:
         self.invitation: Invitation | None = None
         self.invited = asyncio.Event()
         """Set when the invitation has changed since `settle` last looked."""
-        self.saved_root = ""
+        self.saved_roots: list[str] = []
         self.on_saved: Callable[[], None] = lambda: None
         self._secrets.on_change(self._notice)
 
@@ -85,13 +85,13 @@ class Memberships:
         return released or (same_hub and invitation.member == self.current.member)
 
     def _adopt(self, saved: Membership) -> None:
-        self.current, self.saved_root = saved, roots(saved.authorities.encode())[0]
+        self.current, self.saved_roots = saved, roots(saved.authorities.encode())
 
     async def _save(self, _: str) -> None:
         stored, current = self._store.read().membership, self.current
         if current and (stored is None or stored.key == current.key):
             await self._store.enrolled(current)
-            self.saved_root = roots(current.authorities.encode())[0]
+            self.saved_roots = roots(current.authorities.encode())
             self.on_saved()
 
     def _notice(self, changed: Metadata) -> None:

@@ -34,7 +34,7 @@ class Owner(Protocol):
     """What outlives a session and has to hear of it."""
 
     @property
-    def saved_root(self) -> str: ...
+    def saved_roots(self) -> list[str]: ...
     def directed(self, directions: link.Directions) -> None: ...
     def renewed(self, renewal: link.Certificate) -> None: ...
 
@@ -130,7 +130,7 @@ class Session:
         while True:
             self._has_news.clear()
             state = self._watchers.state()
-            state.joined, state.root = self._joined, self._owner.saved_root
+            state.joined, state.roots[:] = self._joined, self._owner.saved_roots
             if state != told or time.monotonic() >= due:
                 beat = link.Heartbeat(state=None if state == told else state, sent_at=time.time())
                 await _write(control, link.FromMember(heartbeat=beat))

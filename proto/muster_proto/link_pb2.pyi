@@ -324,21 +324,23 @@ class MemberState(_message.Message):
     WATCHES_FIELD_NUMBER: _builtins.int
     POD_CIDRS_FIELD_NUMBER: _builtins.int
     SERVICE_CIDRS_FIELD_NUMBER: _builtins.int
-    ROOT_FIELD_NUMBER: _builtins.int
+    ROOTS_FIELD_NUMBER: _builtins.int
     config_revision: _builtins.str
     joined: _builtins.bool
     """Acknowledges ready_to_join."""
     api_server_error: _builtins.str
     """Empty while the member's API server answers."""
     kubernetes_version: _builtins.str
-    root: _builtins.str
-    """The fingerprint of the root behind the certificate that the agent has saved."""
     @_builtins.property
     def watches(self) -> _containers.RepeatedCompositeFieldContainer[Global___WatchState]: ...
     @_builtins.property
     def pod_cidrs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def service_cidrs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def roots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The fingerprints of the roots that the agent has saved. The first is behind its certificate."""
+
     def __init__(
         self,
         *,
@@ -349,11 +351,11 @@ class MemberState(_message.Message):
         watches: _abc.Iterable[Global___WatchState] | None = ...,
         pod_cidrs: _abc.Iterable[_builtins.str] | None = ...,
         service_cidrs: _abc.Iterable[_builtins.str] | None = ...,
-        root: _builtins.str = ...,
+        roots: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_server_error", b"api_server_error", "config_revision", b"config_revision", "joined", b"joined", "kubernetes_version", b"kubernetes_version", "pod_cidrs", b"pod_cidrs", "root", b"root", "service_cidrs", b"service_cidrs", "watches", b"watches"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_server_error", b"api_server_error", "config_revision", b"config_revision", "joined", b"joined", "kubernetes_version", b"kubernetes_version", "pod_cidrs", b"pod_cidrs", "roots", b"roots", "service_cidrs", b"service_cidrs", "watches", b"watches"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -50,8 +50,13 @@ class Authority:
         return self.root + self.retiring
 
     @cached_property
+    def ids(self) -> list[str]:
+        """Of the trusted roots."""
+        return roots(self.trusted)
+
+    @property
     def id(self) -> str:
-        return roots(self.root)[0]
+        return self.ids[0]
 
     def issue(
         self, claim: Claim, key: CertificatePublicKeyTypes, *, now: datetime, lifetime: timedelta
@@ -79,7 +84,7 @@ class Authority:
         try:
             retiring, bridge = data.get("retiring.crt", b""), data.get("bridge.crt", b"")
             authority = cls(data["ca.key"], data["ca.crt"], retiring, bridge)
-            if fingerprint(authority._signer.public_key()) != roots(authority.trusted)[0]:
+            if fingerprint(authority._signer.public_key()) != authority.id:
                 raise ValueError("the key is not the certificate's")
         except (KeyError, ValueError, TypeError) as error:
             raise ConfigError(f"{where} is damaged. Restore it from a backup") from error

@@ -146,12 +146,12 @@ class LinkService:
                 await asyncio.sleep(wait)
 
     def _renew_if_due(self, session: Session) -> None:
-        root = self._trust.authority.id
-        behind = session.state and root not in (session.state.root, session.renewed_root)
+        roots = self._trust.authority.ids
+        behind = session.state and roots not in (list(session.state.roots), session.renewed_roots)
         if behind or self._trust.is_due(session.issued, datetime.now(UTC)):
             key = session.issued.certificate.public_key()
             renewal = self._trust.certify_member(session.member, key)
-            session.issued, session.renewed_root = Issued.read(renewal.certificate), root
+            session.issued, session.renewed_roots = Issued.read(renewal.certificate), roots
             session.send(link.FromHub(renewal=renewal))
             self._sessions.changed(session.member)
 

@@ -31,7 +31,7 @@ class Session:
         self.committed: set[str] = set()
         """The kinds of the scope whose snapshot is in the inventory."""
         self.has_data_stream = False
-        self.renewed_root = ""
+        self.renewed_roots: list[str] = []
         self.ended: asyncio.Future[Refusal] = asyncio.get_running_loop().create_future()
         self._period = DEFAULT_HEARTBEAT_SECONDS
         # One entry for each subject, so that a member that does not read cannot make it grow.

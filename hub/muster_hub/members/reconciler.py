@@ -234,11 +234,12 @@ class Reconciler:
         complete = config and scope is not None and session.committed >= set(config.kinds)
         # While the name's status is still its last holder's, the gate must first be seen to close.
         shown = member.status.cluster_id in ("", holder.cluster_id)
+        saved_roots = session.state.roots if session.state else ()
         record = await self._enrolments.update_holder(
             name,
             holder.key,
             synced=holder.synced or bool(complete and shown),
-            root=(session.state and session.state.root[:64]) or holder.root,
+            root=saved_roots[0][:64] if saved_roots else holder.root,
             expires=max(holder.expires, session.issued.not_after),
         )
         return record.holder, ""

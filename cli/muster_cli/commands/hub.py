@@ -127,11 +127,17 @@ def uninstall(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
 
 @app.command()
 def rotate_ca(
-    timeout: Timeout = "30s", kubeconfig: Kubeconfig = None, context: Context = None
+    status: Annotated[
+        bool, typer.Option("--status", help="Start nothing; wait for a rotation under way.")
+    ] = False,
+    timeout: Timeout = "30s",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Move the fleet to a new CA, or show who has yet to move."""
     from muster_cli.fleet.rotation import rotate
     from muster_cli.running import run
     from muster_kube.kubeconfig import Target
 
-    run(rotate(Target(kubeconfig, context), timeout=options.seconds("--timeout", timeout)))
+    seconds = options.seconds("--timeout", timeout)
+    run(rotate(Target(kubeconfig, context), start=not status, timeout=seconds))

@@ -17,13 +17,14 @@ from muster_kube.kubeconfig import Target
 from muster_kube.models import Secret
 
 
-async def rotate(target: Target, *, timeout: float) -> None:
+async def rotate(target: Target, *, start: bool, timeout: float) -> None:
+    """Without `start`, only follows a rotation that is under way."""
     async with Client(target) as client:
         await hub.require_running(client)
         secret, authority, behind = await _read(client)
         if authority.retiring:
             progress.note("A rotation is under way")
-        else:
+        elif start:
             authority = authority.successor(datetime.now(UTC))
             await client.replace(replace(secret, data=authority.secret().data))
             progress.done(f"Made the new CA {authority.id[:16]}. Both roots are trusted for now")
@@ -31,7 +32,7 @@ async def rotate(target: Target, *, timeout: float) -> None:
         def why() -> str:
             return (
                 f"these have not moved to the new CA: {', '.join(behind) or 'none'}. The old root "
-                "stays until each connects or leaves. Run this again to see how it stands"
+                "stays until each connects or leaves. Follow it with: muster hub rotate-ca --status"
             )
 
         _, authority, behind = await _read(client)
@@ -39,7 +40,7 @@ async def rotate(target: Target, *, timeout: float) -> None:
             while authority.retiring:
                 await asyncio.sleep(0.25)
                 _, authority, behind = await _read(client)
-    progress.done("Every member has moved, and the old root is no longer trusted")
+    progress.done(f"Every member is on the CA {authority.id[:16]}, and no other root is trusted")
 
 
 async def _read(client: Client) -> tuple[Secret, Authority, list[str]]:

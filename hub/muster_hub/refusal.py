@@ -34,3 +34,5 @@ async def answering(context: grpc.aio.ServicerContext[Any, Any]) -> AsyncIterato
             error = Refusal(StatusCode.UNAVAILABLE, f"the hub is failing: {error}")
         context.set_code(error.code)
         context.set_details(str(error)[:1024])
+    except* grpc.aio.BaseError:
+        log.debug("a call ended during a read or a write")

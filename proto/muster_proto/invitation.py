@@ -67,6 +67,8 @@ class Invitation:
         if not text.startswith(_PREFIX):
             cause = f"it does not start with {_PREFIX!r}" if text else "it is empty"
             raise InvalidInvitation(f"this is not an invitation: {cause}")
+        if text.count(_PREFIX) > 1:
+            raise InvalidInvitation("this holds more than one invitation. Keep only the newest")
         try:
             packed = base64.urlsafe_b64decode(text.removeprefix(_PREFIX) + "==")
             fields = msgspec.json.decode(zlib.decompress(packed), type=_Fields)

@@ -167,7 +167,7 @@ class Client:
                 using.server + path,
                 params={key: value for key, value in (params or {}).items() if value},
                 data=None if body is None else msgspec.json.encode(body),
-                headers=headers,
+                headers=[*headers.items(), *using.impersonation],
                 ssl=using.tls,
                 server_hostname=using.server_name,
                 proxy=using.proxy,

@@ -8,8 +8,9 @@ import time
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
+import msgspec
 from kubernetes.client.configuration import Configuration
 from kubernetes.config.config_exception import ConfigException
 from kubernetes.config.exec_provider import ExecProvider
@@ -30,14 +31,34 @@ class Credentials:
     proxy: str | None
     tls: ssl.SSLContext
     authorization: str | None = field(repr=False)
+    impersonation: list[tuple[str, str]]
+    """Headers."""
     reload_at: float
     """The Unix time after which they must be loaded again."""
+
+
+class _Impersonation(msgspec.Struct, rename="kebab"):
+    """The loader ignores these keys, which would leave a user with more rights than they chose."""
+
+    user: str = msgspec.field(name="as", default="")
+    as_uid: str = ""
+    as_groups: list[str] = []
+    as_user_extra: dict[str, list[str]] = {}
+
+    def headers(self) -> list[tuple[str, str]]:
+        fields = {"User": [self.user], "Uid": [self.as_uid], "Group": self.as_groups}
+        fields |= {f"Extra-{quote(key, safe='')}": each for key, each in self.as_user_extra.items()}
+        return [(f"Impersonate-{k}", v) for k, values in fields.items() for v in values if v]
 
 
 def load(context: Context) -> Credentials:
     """Blocks: it reads files and may run an exec plugin."""
     try:
+        # The loader would take the text "false" for true.
+        if not isinstance(context.cluster.get("insecure-skip-tls-verify", False), bool):
+            raise ValueError("insecure-skip-tls-verify must be true or false, without quotes")
         user, reload_at = _current_user(context)
+        impersonation = msgspec.convert(user, _Impersonation).headers()
         # The loader passes keys through files. These go at once, not when the process exits.
         with tempfile.TemporaryDirectory() as scratch:
             settings = Configuration()
@@ -57,6 +78,7 @@ def load(context: Context) -> Credentials:
         proxy=proxy,
         tls=tls,
         authorization=token.strip() if token else None,
+        impersonation=impersonation,
         reload_at=reload_at,
     )
 

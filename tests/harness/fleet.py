@@ -118,6 +118,12 @@ class Hub(Daemon):
 
         await eventually(serves, timeout=60)
 
+    async def until_sessions(self, count, timeout=30):
+        async def has_sessions():
+            return await self.metric("muster_hub_sessions") == count
+
+        await eventually(has_sessions, timeout)
+
     async def authority(self):
         return Authority.read(await self.fleet.client.get(Secret, names.CA_SECRET, names.NAMESPACE))
 
@@ -193,6 +199,29 @@ class Member(Daemon):
         return [
             now for before, now in zip([None, *statuses], statuses, strict=False) if now != before
         ]
+
+    def flips(self):
+        """When each condition last flipped, and all its statuses. Equal if nothing has flipped."""
+        *_, last = (each for each in self.fleet.seen if each.metadata.name == self.name)
+        conditions = last.status.conditions
+        return {c.type: (c.last_transition_time, self.history(c.type)) for c in conditions}
+
+    async def settled(self):
+        """Returns `flips` once every condition has been seen to hold."""
+
+        def all_hold():
+            flips = self.flips()
+            return all(history[-1] == "True" for _, history in flips.values()) and flips
+
+        return await eventually(all_hold)
+
+    async def until_reported(self):
+        """Proves that data flows now, with a new pod. Returns its namespace."""
+        namespace = await self.namespace()
+        await samples.create(self.client, samples.pod("proof", namespace))
+        direct = "--hub-address", self.fleet.hub.address
+        await eventually(lambda: self.inventory("pods", "-n", namespace, *direct), timeout=60)
+        return namespace
 
     async def until_standing(self, reason, timeout=30):
         async def stands():
@@ -287,6 +316,9 @@ class Fleet:
     def member(self, index=0, *, name=None):
         """Not joined yet. The name is new, so that no earlier namespace is in the way."""
         return Member(self, name or f"edge-{secrets.token_hex(3)}", self.clusters[index])
+
+    async def join_both(self):
+        return await asyncio.gather(self.member(0).join(), self.member(1).join())
 
     async def spawn(self, *args, env=None):
         """A muster command, with its three streams piped. It is killed when the test ends."""

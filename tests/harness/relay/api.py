@@ -24,10 +24,11 @@ _ODD_SIZES = (1, 2, 3, 7, 61, 1, 509, 5, 4093)
 
 
 class Rule:
-    """A fault in force. `hits` counts the requests that it has caught."""
+    """A fault in force. `hits` counts the requests that it has caught, `stalled` the answers."""
 
     def __init__(self, when, times, *, intercept=None, distort=None):
         self.hits = 0
+        self.stalled = 0
         self._when = when
         self._times = times
         self._intercept = intercept
@@ -175,6 +176,7 @@ class ApiRelay:
             while left and (chunk := await anext(chunks, None)):
                 yield chunk[:left]
                 left, rest = left - min(left, len(chunk)), chunk[left:]
+            rule.stalled += 1
             await rule._released.wait()
             if rest:
                 yield rest

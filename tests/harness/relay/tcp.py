@@ -74,9 +74,13 @@ class TcpRelay:
         connection.add_done_callback(self._connections.discard)
         connection.add_done_callback(lambda _: writer.transport.abort())
 
+    async def _destination(self, reader, writer):
+        return self.target_port
+
     async def _relay(self, client_reader, client_writer):
         try:
-            reader, writer = await asyncio.open_connection("127.0.0.1", self.target_port)
+            port = await self._destination(client_reader, client_writer)
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
         except OSError:
             return
         pumps = [

@@ -94,6 +94,8 @@ class LinkService:
             messages = aiter(messages)
             hello = (await _next(messages, within=_HELLO_SECONDS)).hello
             await self._gate.admit(issued, hello)
+            # Or a cancelled first write has gRPC send this twice, and lose the status.
+            await context.send_initial_metadata(())
             session = Session(issued, hello, window=self._sessions.window)
             session.directions = self._directions(self._gate.member(session.member))
             credit = link.Credit(window=session.first_window)

@@ -9,8 +9,10 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from muster_hub import names
+from muster_hub.api import InvitationSpec, MemberCluster, MemberSpec
 from muster_hub.identity.authority import BACKDATE
 from muster_kube.models import Secret
+from muster_kube.resource import Metadata
 from muster_proto.certificates import Issued, roots
 from tests.harness.waiting import eventually
 
@@ -111,8 +113,13 @@ async def test_clocks_ten_minutes_apart_affect_neither_health_nor_tls(fleet, fin
             "DONT_FAKE_MONOTONIC": "1",
         }
 
+    await fleet.start()
+    spec = MemberSpec(invitation=InvitationSpec(secret_name="unused", ttl="10m"))
+    await fleet.client.create(MemberCluster(metadata=Metadata(name=fleet.member().name), spec=spec))
+    expiring = await eventually(lambda: fleet.client.get(Secret, "unused", names.NAMESPACE))
+    await fleet.hub.process.stop()
+
     # The commands and the API servers keep the true time, as does the member that is behind.
-    await fleet.install()
     await fleet.hub.start(env=clock(10))
     behind, ahead = await asyncio.gather(
         fleet.member(0).join(), fleet.member(1).join(env=clock(20))
@@ -128,3 +135,5 @@ async def test_clocks_ten_minutes_apart_affect_neither_health_nor_tls(fleet, fin
         assert member.flips() == flips
     await ahead.until_reported()
     await fleet.muster("members")
+    # Expiry goes by the hub's clock, and an invitation in a Secret is then replaced.
+    assert (await fleet.client.get(Secret, "unused", names.NAMESPACE)).data != expiring.data

@@ -154,7 +154,6 @@ async def test_a_thousand_reconnects_leave_no_memory_or_sockets_behind(fleet):
         warm, worn = await reconnect(100), await reconnect(900)
     finally:
         watching.cancel()
-    print(warm, worn)
     for (memory, files), (memory_after, files_after) in zip(warm, worn, strict=True):
         assert memory_after - memory < 12 * MIB
         assert files_after - files < 30

@@ -1,7 +1,6 @@
 """Turns a kubeconfig context into what an HTTPS request needs."""
 
 import base64
-import ipaddress
 import math
 import ssl
 import tempfile
@@ -10,16 +9,17 @@ import time
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
+import msgspec
 from kubernetes.client.configuration import Configuration
 from kubernetes.config.config_exception import ConfigException
 from kubernetes.config.exec_provider import ExecProvider
 from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
-from requests.utils import get_environ_proxies
 
 from muster_kube.errors import ConfigError
 from muster_kube.kubeconfig import Context
+from muster_proto.proxies import proxy_for
 
 _TOKEN_FILE_SECONDS = 60
 _EXPIRY_MARGIN_SECONDS = 10
@@ -34,20 +34,41 @@ class Credentials:
     proxy: str | None
     tls: ssl.SSLContext
     authorization: str | None = field(repr=False)
+    impersonation: list[tuple[str, str]]
+    """Headers."""
     reload_at: float
     """The Unix time after which they must be loaded again."""
+
+
+class _Impersonation(msgspec.Struct, rename="kebab"):
+    """The loader ignores these keys, which would leave a user with more rights than they chose."""
+
+    user: str = msgspec.field(name="as", default="")
+    as_uid: str = ""
+    as_groups: list[str] = []
+    as_user_extra: dict[str, list[str]] = {}
+
+    def headers(self) -> list[tuple[str, str]]:
+        fields = {"User": [self.user], "Uid": [self.as_uid], "Group": self.as_groups}
+        fields |= {f"Extra-{quote(key, safe='')}": each for key, each in self.as_user_extra.items()}
+        return [(f"Impersonate-{k}", v) for k, values in fields.items() for v in values if v]
 
 
 def load(context: Context) -> Credentials:
     """Blocks: it reads files and may run an exec plugin."""
     try:
+        # The loader would take the text "false" for true.
+        if not isinstance(context.cluster.get("insecure-skip-tls-verify", False), bool):
+            raise ValueError("insecure-skip-tls-verify must be true or false, without quotes")
         user, reload_at = _current_user(context)
+        impersonation = msgspec.convert(user, _Impersonation).headers()
         # The loader passes keys through files. These go at once, not when the process exits.
         with _LOADING, tempfile.TemporaryDirectory() as scratch:
             settings = Configuration()
             loader = KubeConfigLoader(_alone(context, user), temp_file_path=scratch)
             loader.load_and_set(settings)
             tls = _tls(settings)
+        proxy = context.cluster.get("proxy-url") or _proxy_from_environment(settings.host)
     except (ConfigException, OSError, ValueError, TypeError) as error:
         cause = " ".join(str(error).split())
         raise ConfigError(
@@ -57,9 +78,10 @@ def load(context: Context) -> Credentials:
     return Credentials(
         server=settings.host,
         server_name=context.cluster.get("tls-server-name"),
-        proxy=context.cluster.get("proxy-url") or _proxy_from_environment(settings.host),
+        proxy=proxy,
         tls=tls,
         authorization=token.strip() if token else None,
+        impersonation=impersonation,
         reload_at=reload_at,
     )
 
@@ -108,14 +130,4 @@ def _tls(settings: Configuration) -> ssl.SSLContext:
 
 def _proxy_from_environment(server: str) -> str | None:
     url = urlsplit(server)
-    proxy: str | None = get_environ_proxies(server).get(url.scheme)
-    if not proxy or _is_loopback(url.hostname or ""):  # kubectl never proxies loopback either.
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    return proxy_for(url.hostname or "", url.port or 443) if url.scheme == "https" else None

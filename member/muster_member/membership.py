@@ -33,7 +33,7 @@ class Memberships:
         self.invitation: Invitation | None = None
         self.invited = asyncio.Event()
         """Set when the invitation has changed since `settle` last looked."""
-        self.saved_root = ""
+        self.saved_roots: list[str] = []
         self.on_saved: Callable[[], None] = lambda: None
         self._secrets.on_change(self._notice)
 
@@ -43,7 +43,10 @@ class Memberships:
             tasks.create_task(self._saving.run(), name="identity")
 
     async def settle(self, *, cluster_id: str, turn: int, released: bool) -> None:
-        """Enrols if there is an invitation to use. `released`: the hub has disowned `current`."""
+        """Enrols if there is an invitation to use. `released`: the hub has disowned `current`.
+
+        Deleting the saved identity, as an uninstall does, releases the agent too.
+        """
         await self._secrets.informer.wait_synced()
         self.invited.clear()
         stored = self._store.read().membership
@@ -53,7 +56,7 @@ class Memberships:
 
         secret = self._secrets.get(self._invitation_secret, NAMESPACE)
         self.invitation = invitation = enrolment.read_invitation(secret) if secret else None
-        if invitation and self._should_use(invitation, released=released):
+        if invitation and self._should_use(invitation, released=released or stored is None):
             addresses = invitation.credentials.addresses
             address = addresses[turn % len(addresses)]
             self._adopt(
@@ -82,13 +85,13 @@ class Memberships:
         return released or (same_hub and invitation.member == self.current.member)
 
     def _adopt(self, saved: Membership) -> None:
-        self.current, self.saved_root = saved, roots(saved.authorities.encode())[0]
+        self.current, self.saved_roots = saved, roots(saved.authorities.encode())
 
     async def _save(self, _: str) -> None:
         stored, current = self._store.read().membership, self.current
         if current and (stored is None or stored.key == current.key):
             await self._store.enrolled(current)
-            self.saved_root = roots(current.authorities.encode())[0]
+            self.saved_roots = roots(current.authorities.encode())
             self.on_saved()
 
     def _notice(self, changed: Metadata) -> None:

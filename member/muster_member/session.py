@@ -34,7 +34,7 @@ class Owner(Protocol):
     """What outlives a session and has to hear of it."""
 
     @property
-    def saved_root(self) -> str: ...
+    def saved_roots(self) -> list[str]: ...
     def directed(self, directions: link.Directions) -> None: ...
     def renewed(self, renewal: link.Certificate) -> None: ...
 
@@ -131,7 +131,7 @@ class Session:
         while True:
             self._has_news.clear()
             state = self._watchers.state()
-            state.joined, state.root = self._joined, self._owner.saved_root
+            state.joined, state.roots[:] = self._joined, self._owner.saved_roots
             usage = self._watchers.usage
             if state != told or usage != told_usage or time.monotonic() >= due:
                 beat = link.Heartbeat(state=None if state == told else state, sent_at=time.time())

@@ -47,6 +47,7 @@ _PACKAGES = {
     "kube-controller-manager": _Package("kubernetes-server", _KUBERNETES),
     "kubectl": _Package("kubernetes-client", _KUBERNETES),
     "helm": _Package("kubernetes-helm", "4.2.0"),
+    "faketime": _Package("libfaketime", "0.9.8"),
 }
 
 

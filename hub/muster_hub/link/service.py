@@ -91,6 +91,8 @@ class LinkService:
             messages = aiter(messages)
             hello = (await _next(messages, within=_HELLO_SECONDS)).hello
             await self._gate.admit(issued, hello)
+            # Or a cancelled first write has gRPC send this twice, and lose the status.
+            await context.send_initial_metadata(())
             session = Session(issued, hello, window=self._sessions.window)
             session.directions = self._directions(self._gate.member(session.member))
             credit = link.Credit(window=session.first_window)
@@ -149,12 +151,12 @@ class LinkService:
             await paces.heartbeats.wait()
 
     def _renew_if_due(self, session: Session) -> None:
-        root = self._trust.authority.id
-        behind = session.state and root not in (session.state.root, session.renewed_root)
+        roots = self._trust.authority.ids
+        behind = session.state and roots not in (list(session.state.roots), session.renewed_roots)
         if behind or self._trust.is_due(session.issued, datetime.now(UTC)):
             key = session.issued.certificate.public_key()
             renewal = self._trust.certify_member(session.member, key)
-            session.issued, session.renewed_root = Issued.read(renewal.certificate), root
+            session.issued, session.renewed_roots = Issued.read(renewal.certificate), roots
             session.send(link.FromHub(renewal=renewal))
             self._sessions.changed(session.member)
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from muster_hub import names
 from muster_hub.api import MemberCluster
+from muster_hub.bundles.api import Bundle
+from muster_hub.bundles.history import ControllerRevision
 from muster_kube.cache import Cache
 from muster_kube.client import Client
 from muster_kube.models import ConfigMap, Namespace, Role, RoleBinding, Secret, Service
@@ -22,6 +24,12 @@ class Caches:
         self.config_maps = Cache(client, ConfigMap, Selection(predicate=_is_musters))
         self.secrets = Cache(client, Secret, Selection(namespace=names.NAMESPACE))
         self.services = Cache(client, Service, Selection(namespace=names.NAMESPACE))
+        self.bundles = Cache(client, Bundle, Selection())
+        self.revisions = Cache(
+            client,
+            ControllerRevision,
+            Selection(namespace=names.NAMESPACE, labels=names.BUNDLE_LABEL),
+        )
         self.requests = Cache(client, SigningRequest, Selection(predicate=_is_for_muster))
 
     def __iter__(self) -> Iterator[Cache[Any]]:

@@ -17,6 +17,8 @@ from grpc import StatusCode
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from muster_hub import names
+from muster_hub.bundles.reconciler import Bundles
+from muster_hub.bundles.service import BundleService
 from muster_hub.caches import Caches
 from muster_hub.identity.enrolments import Enrolments
 from muster_hub.identity.invitations import Invitations
@@ -24,6 +26,7 @@ from muster_hub.identity.signer import Signer
 from muster_hub.identity.trust import Trust
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.inventory.inventory import Inventory
+from muster_hub.link.courier import Courier
 from muster_hub.link.data import Receiver
 from muster_hub.link.gate import Gate
 from muster_hub.link.service import LinkService
@@ -37,7 +40,10 @@ from muster_kube.errors import ConfigError
 from muster_kube.lease import Holder
 from muster_proto.limits import GRPC_OPTIONS, PING_MILLISECONDS
 from muster_proto.link_pb2_grpc import add_LinkServicer_to_server
-from muster_proto.query_pb2_grpc import add_InventoryServicer_to_server
+from muster_proto.query_pb2_grpc import (
+    add_BundlesServicer_to_server,
+    add_InventoryServicer_to_server,
+)
 from muster_proto.version import VERSION
 
 log = structlog.get_logger()
@@ -87,7 +93,13 @@ class Hub:
         self.receiver = Receiver(
             sessions, inventory, spool_dir=options.data_dir, on_objects=reconciler.objects_changed
         )
+        courier = Courier()
+        self._bundles = Bundles(
+            client, caches, sessions=sessions, enrolments=enrolments, courier=courier
+        )
+        self._bundle_queries = BundleService(client, self._bundles)
         self._link = LinkService(
+            courier=courier,
             trust=trust,
             enrolments=enrolments,
             gate=gate,
@@ -118,6 +130,8 @@ class Hub:
                 tasks.create_task(self._reconciler.queue.run(), name="members")
                 tasks.create_task(self._reconciler.recorder.run(), name="events")
                 tasks.create_task(self._profiles.run(), name="profiles")
+                tasks.create_task(self._bundles.sending.run(), name="bundles")
+                tasks.create_task(self._bundles.storing.run(), name="bundle records")
                 tasks.create_task(self._tidy(), name="tidy")
         finally:
             # After the reconciler has stopped, so that no member is blamed for the hub's going.
@@ -127,6 +141,7 @@ class Hub:
     async def _start(self, server: grpc.aio.Server) -> None:
         add_LinkServicer_to_server(self._link, server)  # type: ignore[arg-type]
         add_InventoryServicer_to_server(self.queries, server)  # type: ignore[arg-type]
+        add_BundlesServicer_to_server(self._bundle_queries, server)  # type: ignore[arg-type]
         checks = health.aio.HealthServicer()
         await checks.set("", health_pb2.HealthCheckResponse.SERVING)
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)

@@ -16,6 +16,13 @@ MEMBER_LABEL = f"{GROUP}/member"
 # The ID of the cluster that `muster join` is joining under this name, before it has enrolled.
 CLAIM_ANNOTATION = f"{GROUP}/joining"
 FINALIZER = f"{GROUP}/access"
+# On a MemberCluster: the order to delete all that bundles have delivered to it.
+PURGE_ANNOTATION = f"{GROUP}/purge"
+BUNDLE_LABEL = f"{GROUP}/bundle"
+BUNDLE_FINALIZER = f"{GROUP}/delivery"
+# On a Bundle that is being deleted: the order to delete its objects, whatever the hub remembers.
+PRUNE_ANNOTATION = f"{GROUP}/prune"
+APPROVAL_PREFIX = f"approve.{GROUP}/"
 INVITATION_SIGNER = f"{GROUP}/invitation"
 QUERY_SIGNER = f"{GROUP}/query"
 

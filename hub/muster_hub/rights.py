@@ -34,7 +34,9 @@ def read_inventory(kind: str, *, watch: bool, member: str = "") -> Action:
 
 def denial(user: User, action: Action) -> str:
     place = f"in {action.namespace}" if action.namespace else "on the hub cluster"
-    role = {"invitations": "admin", "inventories": "viewer"}.get(action.resource, "user")
+    role = {"invitations": "admin", "inventories": "viewer", "bundles": "viewer"}.get(
+        action.resource, "user"
+    )
     return (
         f"{user.name} may not {action.verb} {action.resource}.{action.group} {place}. "
         f"Ask its admin for the ClusterRole muster-{role}"

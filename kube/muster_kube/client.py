@@ -100,14 +100,21 @@ class Client:
         return await self._call(type(old), "PATCH", path, body=changes, content_type=merge)
 
     async def apply(
-        self, manifest: Manifest, *, manager: str = FIELD_MANAGER, subresource: str = ""
-    ) -> None:
+        self,
+        manifest: Manifest,
+        *,
+        manager: str = FIELD_MANAGER,
+        subresource: str = "",
+        resource: Resource | None = None,
+    ) -> bytes:
         """Server-side apply, taking over any field that it declares."""
         meta = manifest["metadata"]
-        await self.request(
+        return await self.request(
             "PATCH",
-            Resource.of(manifest).path(meta.get("namespace", ""), meta["name"], subresource),
-            params={"fieldManager": manager, "force": "true"},
+            (resource or Resource.of(manifest)).path(
+                meta.get("namespace", ""), meta["name"], subresource
+            ),
+            params={"fieldManager": manager, "force": "true", "fieldValidation": "Strict"},
             body=manifest,
             content_type="application/apply-patch+yaml",
         )

@@ -14,6 +14,7 @@ from muster_kube.errors import KubeError
 from muster_kube.models import cluster_id
 from muster_kube.queue import WorkQueue
 from muster_kube.retry import backoff
+from muster_member.delivery.deliveries import Deliveries
 from muster_member.identity import Membership
 from muster_member.membership import Memberships
 from muster_member.names import INVITATION_SECRET
@@ -39,6 +40,7 @@ class Agent:
         self._turn = 0
         self._released = False
         self.watchers = Watchers(client)
+        self.deliveries = Deliveries(client)
         self.standing: Standing | None = None
         self.setbacks = 0
         self._memberships.on_saved = self.watchers.announce
@@ -53,6 +55,7 @@ class Agent:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._memberships.run(), name="memberships")
             tasks.create_task(self.watchers.run(), name="watchers")
+            tasks.create_task(self.deliveries.run(), name="deliveries")
             tasks.create_task(self._publishing.run(), name="standing")
             while True:
                 await retrying(self._attempt)
@@ -98,7 +101,7 @@ class Agent:
             agent_version=VERSION,
         )
         address = membership.addresses[self._turn % len(membership.addresses)]
-        session = Session(self.watchers, self, address=address)
+        session = Session(self.watchers, self.deliveries, self, address=address)
         try:
             async with membership.credentials.channel(address) as channel:
                 await session.run(channel, hello, until=self._memberships.invited)
@@ -129,7 +132,11 @@ class Agent:
         self._memberships.invited.clear()
 
     def _stand(self, reason: Reason, message: str) -> None:
-        invitation = self._memberships.invitation
+        invitation, membership = self._memberships.invitation, self._memberships.current
+        if reason in (Reason.NOT_ENROLLED, Reason.NO_INVITATION):
+            self.deliveries.stand_as(None)
+        elif membership and reason in (Reason.CONNECTED, Reason.JOINED):
+            self.deliveries.stand_as(membership.member)
         before = self.standing
         self.standing = Standing(reason, message, invitation.id if invitation else "")
         if before and self.standing.repeats(before):

@@ -1,18 +1,22 @@
-"""One connection to the hub: a control stream, and a data stream fed by the outbox."""
+"""One connection to the hub: a control stream, a data stream and a delivery stream."""
 
 import asyncio
 import contextlib
 import random
 import time
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import grpc
 
 from muster_kube.errors import first_of
+from muster_member.delivery.deliveries import Deliveries
+from muster_member.delivery.stream import send_receipts
 from muster_member.outbox import Outbox
 from muster_member.standing import Reason, Setback
 from muster_member.watchers import Watchers
 from muster_proto import link_pb2 as link
+from muster_proto.delivery_pb2 import Parcel, Receipts
 from muster_proto.limits import SESSION_METADATA
 from muster_proto.link_pb2_grpc import LinkStub
 
@@ -40,8 +44,11 @@ class Owner(Protocol):
 
 
 class Session:
-    def __init__(self, watchers: Watchers, owner: Owner, *, address: str) -> None:
+    def __init__(
+        self, watchers: Watchers, deliveries: Deliveries, owner: Owner, *, address: str
+    ) -> None:
         self._watchers = watchers
+        self._deliveries = deliveries
         self._owner = owner
         self._address = address
         self._outbox = Outbox(watchers.objects)
@@ -87,7 +94,8 @@ class Session:
         async with asyncio.timeout(_WELCOME_SECONDS):
             await _write(control, link.FromMember(hello=hello))
             welcome = (await _read(control)).welcome
-        data = hub.Data(metadata=((SESSION_METADATA, welcome.session),))
+        session = ((SESSION_METADATA, welcome.session),)
+        data, delivery = hub.Data(metadata=session), hub.Deliver(metadata=session)
         self._watchers.listener = self
         self._outbox.credit(welcome.credit)
         self._follow(welcome.directions)
@@ -96,6 +104,8 @@ class Session:
             tasks.create_task(self._beat(control), name="heartbeat")
             tasks.create_task(self._report(data), name="report")
             tasks.create_task(self._compare(), name="compare")
+            tasks.create_task(send_receipts(self._deliveries, partial(_write, delivery)))
+            tasks.create_task(self._accept(delivery), name="parcels")
             await data
             raise EOFError
 
@@ -112,6 +122,10 @@ class Session:
                 case "renewal":
                     self._owner.renewed(message.renewal)
             self._has_data.set()
+
+    async def _accept(self, delivery: grpc.aio.StreamStreamCall[Receipts, Parcel]) -> None:
+        async for parcel in delivery:
+            self._deliveries.accept(parcel)
 
     def _follow(self, directions: link.Directions) -> None:
         self._joined = directions.ready_to_join
@@ -177,7 +191,7 @@ async def _read(control: Control) -> link.FromHub:
 
 
 async def _write(
-    call: grpc.aio.StreamStreamCall[M, link.FromHub] | grpc.aio.StreamUnaryCall[M, link.Closed],
+    call: grpc.aio.StreamStreamCall[M, Any] | grpc.aio.StreamUnaryCall[M, link.Closed],
     message: M,
 ) -> None:
     # This error means that the call has ended. Whoever reads from it learns why.

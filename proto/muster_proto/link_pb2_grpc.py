@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from muster_proto import delivery_pb2 as muster__proto_dot_delivery__pb2
 from muster_proto import link_pb2 as muster__proto_dot_link__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
@@ -49,6 +50,11 @@ class LinkStub:
                 request_serializer=muster__proto_dot_link__pb2.Report.SerializeToString,
                 response_deserializer=muster__proto_dot_link__pb2.Closed.FromString,
                 _registered_method=True)
+        self.Deliver = channel.stream_stream(
+                '/muster.link.Link/Deliver',
+                request_serializer=muster__proto_dot_delivery__pb2.Receipts.SerializeToString,
+                response_deserializer=muster__proto_dot_delivery__pb2.Parcel.FromString,
+                _registered_method=True)
 
 
 class LinkServicer:
@@ -75,6 +81,13 @@ class LinkServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Deliver(self, request_iterator, context):
+        """Carries that session's deliveries. The hub sends nothing until the receipts are complete.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_LinkServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -92,6 +105,11 @@ def add_LinkServicer_to_server(servicer, server):
                     servicer.Data,
                     request_deserializer=muster__proto_dot_link__pb2.Report.FromString,
                     response_serializer=muster__proto_dot_link__pb2.Closed.SerializeToString,
+            ),
+            'Deliver': grpc.stream_stream_rpc_method_handler(
+                    servicer.Deliver,
+                    request_deserializer=muster__proto_dot_delivery__pb2.Receipts.FromString,
+                    response_serializer=muster__proto_dot_delivery__pb2.Parcel.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -175,6 +193,33 @@ class Link:
             '/muster.link.Link/Data',
             muster__proto_dot_link__pb2.Report.SerializeToString,
             muster__proto_dot_link__pb2.Closed.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Deliver(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/muster.link.Link/Deliver',
+            muster__proto_dot_delivery__pb2.Receipts.SerializeToString,
+            muster__proto_dot_delivery__pb2.Parcel.FromString,
             options,
             channel_credentials,
             insecure,

@@ -8,6 +8,7 @@ Every call is mutual TLS, and the member's name comes from its certificate alone
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from muster_proto import delivery_pb2 as _delivery_pb2
 from muster_proto import link_pb2 as _link_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -40,6 +41,8 @@ class LinkStub:
     """Opens a session. It is a stream of its own so that heartbeats never wait behind a snapshot."""
     Data: _grpc.StreamUnaryMultiCallable[_link_pb2.Report, _link_pb2.Closed]
     """Carries the inventory of the session named by the metadata key "muster-session"."""
+    Deliver: _grpc.StreamStreamMultiCallable[_delivery_pb2.Receipts, _delivery_pb2.Parcel]
+    """Carries that session's deliveries. The hub sends nothing until the receipts are complete."""
 
 @_typing.type_check_only
 class LinkAsyncStub(LinkStub):
@@ -50,6 +53,8 @@ class LinkAsyncStub(LinkStub):
     """Opens a session. It is a stream of its own so that heartbeats never wait behind a snapshot."""
     Data: _aio.StreamUnaryMultiCallable[_link_pb2.Report, _link_pb2.Closed]  # type: ignore[assignment]
     """Carries the inventory of the session named by the metadata key "muster-session"."""
+    Deliver: _aio.StreamStreamMultiCallable[_delivery_pb2.Receipts, _delivery_pb2.Parcel]  # type: ignore[assignment]
+    """Carries that session's deliveries. The hub sends nothing until the receipts are complete."""
 
 class LinkServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -75,5 +80,13 @@ class LinkServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_link_pb2.Closed, _abc.Awaitable[_link_pb2.Closed]]:
         """Carries the inventory of the session named by the metadata key "muster-session"."""
+
+    @_abc_1.abstractmethod
+    def Deliver(
+        self,
+        request_iterator: _MaybeAsyncIterator[_delivery_pb2.Receipts],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_delivery_pb2.Parcel], _abc.AsyncIterator[_delivery_pb2.Parcel]]:
+        """Carries that session's deliveries. The hub sends nothing until the receipts are complete."""
 
 def add_LinkServicer_to_server(servicer: LinkServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

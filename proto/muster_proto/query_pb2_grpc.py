@@ -142,3 +142,120 @@ class Inventory:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class BundlesStub:
+    """Missing associated documentation comment in .proto file."""
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Deliveries = channel.unary_stream(
+                '/muster.query.Bundles/Deliveries',
+                request_serializer=muster__proto_dot_query__pb2.DeliveriesRequest.SerializeToString,
+                response_deserializer=muster__proto_dot_query__pb2.Delivery.FromString,
+                _registered_method=True)
+        self.Revisions = channel.unary_stream(
+                '/muster.query.Bundles/Revisions',
+                request_serializer=muster__proto_dot_query__pb2.RevisionsRequest.SerializeToString,
+                response_deserializer=muster__proto_dot_query__pb2.Revision.FromString,
+                _registered_method=True)
+
+
+class BundlesServicer:
+    """Missing associated documentation comment in .proto file."""
+
+    def Deliveries(self, request, context):
+        """How bundles stand on members, by bundle and then member.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Revisions(self, request, context):
+        """A bundle's revisions, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_BundlesServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Deliveries': grpc.unary_stream_rpc_method_handler(
+                    servicer.Deliveries,
+                    request_deserializer=muster__proto_dot_query__pb2.DeliveriesRequest.FromString,
+                    response_serializer=muster__proto_dot_query__pb2.Delivery.SerializeToString,
+            ),
+            'Revisions': grpc.unary_stream_rpc_method_handler(
+                    servicer.Revisions,
+                    request_deserializer=muster__proto_dot_query__pb2.RevisionsRequest.FromString,
+                    response_serializer=muster__proto_dot_query__pb2.Revision.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'muster.query.Bundles', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('muster.query.Bundles', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Bundles:
+    """Missing associated documentation comment in .proto file."""
+
+    @staticmethod
+    def Deliveries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/muster.query.Bundles/Deliveries',
+            muster__proto_dot_query__pb2.DeliveriesRequest.SerializeToString,
+            muster__proto_dot_query__pb2.Delivery.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Revisions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/muster.query.Bundles/Revisions',
+            muster__proto_dot_query__pb2.RevisionsRequest.SerializeToString,
+            muster__proto_dot_query__pb2.Revision.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -71,3 +71,40 @@ class InventoryServicer(metaclass=_abc_1.ABCMeta):
         """Answers with every member in view, and with `watch`, then with those that change."""
 
 def add_InventoryServicer_to_server(servicer: InventoryServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
+
+class BundlesStub:
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> BundlesAsyncStub: ...
+    Deliveries: _grpc.UnaryStreamMultiCallable[_query_pb2.DeliveriesRequest, _query_pb2.Delivery]
+    """How bundles stand on members, by bundle and then member."""
+    Revisions: _grpc.UnaryStreamMultiCallable[_query_pb2.RevisionsRequest, _query_pb2.Revision]
+    """A bundle's revisions, oldest first."""
+
+@_typing.type_check_only
+class BundlesAsyncStub(BundlesStub):
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    Deliveries: _aio.UnaryStreamMultiCallable[_query_pb2.DeliveriesRequest, _query_pb2.Delivery]  # type: ignore[assignment]
+    """How bundles stand on members, by bundle and then member."""
+    Revisions: _aio.UnaryStreamMultiCallable[_query_pb2.RevisionsRequest, _query_pb2.Revision]  # type: ignore[assignment]
+    """A bundle's revisions, oldest first."""
+
+class BundlesServicer(metaclass=_abc_1.ABCMeta):
+    @_abc_1.abstractmethod
+    def Deliveries(
+        self,
+        request: _query_pb2.DeliveriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_query_pb2.Delivery], _abc.AsyncIterator[_query_pb2.Delivery]]:
+        """How bundles stand on members, by bundle and then member."""
+
+    @_abc_1.abstractmethod
+    def Revisions(
+        self,
+        request: _query_pb2.RevisionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_query_pb2.Revision], _abc.AsyncIterator[_query_pb2.Revision]]:
+        """A bundle's revisions, oldest first."""
+
+def add_BundlesServicer_to_server(servicer: BundlesServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

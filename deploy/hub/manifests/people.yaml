@@ -27,7 +27,7 @@ metadata:
   labels: {app.kubernetes.io/part-of: muster}
 rules:
   - apiGroups: [muster.dev]
-    resources: [memberclusters]
+    resources: [memberclusters, bundles]
     verbs: [get, list, watch]
   - apiGroups: [muster.dev]
     resources: [inventories]
@@ -54,7 +54,7 @@ metadata:
   labels: {app.kubernetes.io/part-of: muster}
 rules:
   - apiGroups: [muster.dev]
-    resources: [memberclusters]
+    resources: [memberclusters, bundles]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [muster.dev]
     resources: [invitations]

@@ -13,10 +13,10 @@ metadata:
   labels: {app.kubernetes.io/part-of: muster}
 rules:
   - apiGroups: [muster.dev]
-    resources: [memberclusters]
+    resources: [memberclusters, bundles]
     verbs: [get, list, watch, patch]
   - apiGroups: [muster.dev]
-    resources: [memberclusters/status]
+    resources: [memberclusters/status, bundles/status]
     verbs: [update]
   - apiGroups: [muster.dev]
     resources: [streams]
@@ -73,6 +73,9 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]

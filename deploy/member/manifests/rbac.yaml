@@ -54,8 +54,7 @@ rules:
     verbs: [update]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [standing]
-    verbs: [create, patch]
+    verbs: [get, list, watch, create, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

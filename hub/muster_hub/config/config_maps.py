@@ -57,7 +57,6 @@ class ConfigMaps:
     async def keep_default(self, member: MemberCluster, config: Config | None) -> None:
         name, custom = member.metadata.name, member.spec.config_map_name
         namespace = names.member_namespace(name)
-        current = self._cache.get(DEFAULT_NAME, namespace)
         if not custom and config:
             metadata = Metadata(
                 name=DEFAULT_NAME,

@@ -19,6 +19,7 @@ from muster_hub.identity.callers import caller, check_unexpired
 from muster_hub.identity.enrolments import Enrolments
 from muster_hub.identity.record import Holder
 from muster_hub.identity.trust import Trust
+from muster_hub.link.courier import Courier
 from muster_hub.link.data import Receiver
 from muster_hub.link.gate import Gate
 from muster_hub.link.pace import Paces
@@ -27,6 +28,7 @@ from muster_hub.link.sessions import Sessions
 from muster_hub.refusal import REFUSABLE, Refusal, answering, refusal_for
 from muster_proto import link_pb2 as link
 from muster_proto.certificates import Issued, Request, Role
+from muster_proto.delivery_pb2 import Parcel, Receipts
 from muster_proto.limits import CONTROL_BYTES, SESSION_METADATA
 
 Control: TypeAlias = grpc.aio.ServicerContext[link.FromMember, link.FromHub]
@@ -47,6 +49,7 @@ class LinkService:
         gate: Gate,
         sessions: Sessions,
         receiver: Receiver,
+        courier: Courier,
         directions: Callable[[MemberCluster], link.Directions],
     ) -> None:
         self._trust = trust
@@ -54,6 +57,7 @@ class LinkService:
         self._gate = gate
         self._sessions = sessions
         self._receiver = receiver
+        self._courier = courier
         self._directions = directions
         # By key, so that a revoked certificate cannot use up the calls of the name's holder.
         self._paces: Callable[[str], Paces] = lru_cache(_PACED_KEYS)(lambda _: Paces())
@@ -110,19 +114,34 @@ class LinkService:
         self, reports: AsyncIterator[link.Report], context: grpc.aio.ServicerContext[Any, Any]
     ) -> link.Closed:
         async with answering(context):
-            issued = self._caller(context, Role.MEMBER)
-            session = self._sessions.get(issued.claim.subject)
-            metadata = tuple(context.invocation_metadata() or ())
-            if (
-                session is None
-                or session.has_data_stream
-                or session.issued.key != issued.key
-                or (SESSION_METADATA, session.id) not in metadata
-            ):
-                raise Refusal(StatusCode.ABORTED, "this is not the member's newest session")
-            session.has_data_stream = True
-            await _serve(session, self._receiver.run(session, reports, self._paces(issued.key)))
+            session = self._join(context, "data")
+            paces = self._paces(session.issued.key)
+            await _serve(session, self._receiver.run(session, reports, paces))
         return link.Closed()
+
+    async def Deliver(
+        self, receipts: AsyncIterator[Receipts], context: grpc.aio.ServicerContext[Receipts, Parcel]
+    ) -> None:
+        async with answering(context):
+            session = self._join(context, "delivery")
+            await context.send_initial_metadata(())
+            pace = self._paces(session.issued.key).reports
+            await _serve(session, self._courier.serve(session, receipts, context.write, pace))
+
+    def _join(self, context: grpc.aio.ServicerContext[Any, Any], stream: str) -> Session:
+        """The session that a further stream belongs to. It has one of each."""
+        issued = self._caller(context, Role.MEMBER)
+        session = self._sessions.get(issued.claim.subject)
+        metadata = tuple(context.invocation_metadata() or ())
+        if (
+            session is None
+            or stream in session.streams
+            or session.issued.key != issued.key
+            or (SESSION_METADATA, session.id) not in metadata
+        ):
+            raise Refusal(StatusCode.ABORTED, "this is not the member's newest session")
+        session.streams.add(stream)
+        return session
 
     def _caller(self, context: grpc.aio.ServicerContext[Any, Any], role: Role) -> Issued:
         issued = caller(context, role)

@@ -31,7 +31,7 @@ class Session:
         """Until this monotonic time, a sync in progress is routine."""
         self.committed: set[str] = set()
         """The kinds of the scope whose snapshot is in the inventory."""
-        self.has_data_stream = False
+        self.streams: set[str] = set()
         self.renewed_roots: list[str] = []
         self.ended: asyncio.Future[Refusal] = asyncio.get_running_loop().create_future()
         self._period = DEFAULT_HEARTBEAT_SECONDS

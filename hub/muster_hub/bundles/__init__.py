@@ -1,0 +1,1 @@
+"""Bundles: which member gets which revision, and when."""

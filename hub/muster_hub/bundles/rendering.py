@@ -1,0 +1,172 @@
+"""Turns a revision into the manifests for one member. No I/O."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import jsonpatch
+import jsonpointer
+import msgspec
+
+from muster_hub.bundles.api import Content, Override
+from muster_kube.names import is_dns_subdomain
+from muster_proto.kinds import key_of
+from muster_proto.limits import PARCEL_BYTES, PARCEL_OBJECTS
+
+Document = dict[str, Any]
+
+_VARIABLE = re.compile(r"\$\{member\.(name|labels\.[A-Za-z0-9][-A-Za-z0-9_./]*)\}")
+_VERSION = re.compile(r"[a-z][a-z0-9]*")
+_SET_BY_SERVERS = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
+
+
+class RenderError(ValueError):
+    """Its text names the object and the cause."""
+
+
+Variant = tuple[tuple[int, ...], tuple[tuple[str, str | None], ...]]
+"""All that a member's manifests depend on: which overrides apply, and each variable's value."""
+
+
+class Revision:
+    def __init__(self, content: Content) -> None:
+        self.content = content
+        self.encoded = msgspec.json.encode(content, order="sorted")
+        self.id = hashlib.sha256(self.encoded).hexdigest()[:10]
+        self._variables = sorted(set(_VARIABLE.findall(self.encoded.decode())))
+        self._problems: dict[Variant, str] = {}
+
+    def variant(self, member: str, labels: Mapping[str, str]) -> Variant:
+        numbered = enumerate(self.content.overrides)
+        known = {"name": member} | {f"labels.{key}": value for key, value in labels.items()}
+        return (
+            tuple(n for n, override in numbered if override.member_selector.matches(labels)),
+            tuple((variable, known.get(variable)) for variable in self._variables),
+        )
+
+    def problem(self, variant: Variant) -> str:
+        if variant not in self._problems:
+            try:
+                render(self, variant)
+                self._problems[variant] = ""
+            except RenderError as error:
+                self._problems[variant] = str(error)
+        return self._problems[variant]
+
+
+@lru_cache(maxsize=32)
+def render(revision: Revision, variant: Variant) -> dict[str, bytes]:
+    """Each manifest as JSON, by its title."""
+    content, values = revision.content, dict(variant[1])
+    manifests = []
+    for manifest in content.manifests:
+        declared = _normalised(manifest, content.namespace)
+        try:
+            patched = declared
+            for override in map(content.overrides.__getitem__, variant[0]):
+                patched = (
+                    _overridden(patched, override) if _targets(override, declared) else patched
+                )
+            manifests.append(_substituted(patched, values))
+        except RenderError as error:
+            raise RenderError(f"{title(declared)}: {error}") from error
+    return checked(manifests)
+
+
+def checked(manifests: Iterable[Document]) -> dict[str, bytes]:
+    """Refuses what no member should be sent."""
+    result: dict[str, bytes] = {}
+    for manifest in manifests:
+        name = title(manifest)
+        if (manifest["apiVersion"], manifest["kind"]) == ("v1", "Secret"):
+            raise RenderError(
+                f"{name} is refused, because whoever can read a Bundle could read it. "
+                "Deliver a reference instead, such as an ExternalSecret or a SealedSecret"
+            )
+        if name in result:
+            raise RenderError(f"{name} is given twice")
+        result[name] = msgspec.json.encode(manifest, order="sorted")
+    size = sum(map(len, result.values()))
+    if size > PARCEL_BYTES or len(result) > PARCEL_OBJECTS:
+        raise RenderError(
+            f"{len(result)} objects of {size:,} bytes are too much to store. The limit is "
+            f"{PARCEL_OBJECTS} objects and {PARCEL_BYTES:,} bytes. Split the bundle"
+        )
+    return result
+
+
+def title(manifest: Document) -> str:
+    """Such as `Deployment.apps shop/web`. Refuses what is not a manifest."""
+    meta = manifest.get("metadata")
+    meta = meta if isinstance(meta, dict) else {}
+    parts = {
+        "apiVersion": manifest.get("apiVersion"),
+        "kind": manifest.get("kind"),
+        "metadata.name": meta.get("name"),
+    }
+    for key, value in parts.items():
+        if not (isinstance(value, str) and 0 < len(value) <= 253) or value in (".", ".."):
+            raise RenderError(f"an object ({parts['kind'] or 'of no kind'}) has no valid {key}")
+    group, _, version = manifest["apiVersion"].rpartition("/")
+    name = f"{manifest['kind']}.{group}".removesuffix(".")
+    if not (_VERSION.fullmatch(version) and (not group or is_dns_subdomain(group))):
+        raise RenderError(f"a {manifest['kind']} has no valid apiVersion")
+    if not isinstance(meta.get("namespace") or "", str) or not isinstance(
+        meta.get("labels") or {}, dict
+    ):
+        raise RenderError(f"{name} {meta['name']}: its namespace or its labels are not valid")
+    return f"{name} {key_of(meta.get('namespace') or '', meta['name'])}"
+
+
+def _normalised(manifest: Document, namespace: str) -> Document:
+    """Without what `kubectl get -o yaml` adds to an object."""
+    title(manifest)
+    meta = {key: value for key, value in manifest["metadata"].items() if key not in _SET_BY_SERVERS}
+    if namespace and not meta.get("namespace"):
+        meta["namespace"] = namespace  # A member drops it again if the kind has none.
+    return {key: value for key, value in manifest.items() if key != "status"} | {"metadata": meta}
+
+
+def _targets(override: Override, manifest: Document) -> bool:
+    target, meta = override.target, manifest["metadata"]
+    return (
+        target.kind == manifest["kind"]
+        and target.name in ("", meta["name"])
+        and target.namespace in ("", meta.get("namespace") or "default")
+    )
+
+
+def _overridden(manifest: Document, override: Override) -> Document:
+    try:
+        patched = jsonpatch.apply_patch(
+            _merged(manifest, override.patch), list(override.json_patch)
+        )
+    except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError) as error:
+        raise RenderError(f"an override cannot be applied: {str(error)[:200]}") from error
+    if not isinstance(patched, dict):
+        raise RenderError("an override leaves no object")
+    return patched
+
+
+def _merged(value: Any, patch: Any) -> Any:
+    """A JSON merge patch, in which `null` removes a key and a list replaces a list."""
+    if not isinstance(patch, dict):
+        return patch
+    old = value if isinstance(value, dict) else {}
+    merged = old | {key: _merged(old.get(key), change) for key, change in patch.items()}
+    return {key: item for key, item in merged.items() if patch.get(key, True) is not None}
+
+
+def _substituted(value: Any, values: Mapping[str, str | None]) -> Any:
+    def look_up(match: re.Match[str]) -> str:
+        if (found := values[match[1]]) is None:
+            raise RenderError(f"the member has no label {match[1].removeprefix('labels.')}")
+        return found
+
+    if isinstance(value, str):
+        return _VARIABLE.sub(look_up, value)
+    if isinstance(value, dict):
+        return {key: _substituted(item, values) for key, item in value.items()}
+    return [_substituted(item, values) for item in value] if isinstance(value, list) else value

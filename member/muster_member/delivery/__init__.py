@@ -1,0 +1,1 @@
+"""Applies what the hub sends, and keeps it so."""

@@ -1,0 +1,164 @@
+"""Brings one object to what its parcel says: applied, deleted or released.
+
+Each write is conditional on the version that was judged, so nothing is written over an object that
+has meanwhile been replaced or marked as custom.
+"""
+
+import hashlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from muster_kube.client import Client
+from muster_kube.errors import ApiError
+from muster_member.delivery.contests import Contest
+from muster_member.delivery.ledger import Holding, Ledger
+from muster_member.delivery.readiness import Outcome
+from muster_member.delivery.sightings import (
+    CUSTOM_ANNOTATION,
+    FIELD_MANAGER,
+    OWNER_LABEL,
+    Place,
+    Sighting,
+    Sightings,
+    sight,
+)
+from muster_proto.delivery_pb2 import Parcel, Result
+
+# An apply at this version creates an object that is absent, and conflicts with any that exists.
+_ONLY_IF_ABSENT = "1"
+_PROTECTED = ("Namespace", "CustomResourceDefinition.apiextensions.k8s.io", "PersistentVolumeClaim")
+_CUSTOM: Outcome = Result.CUSTOM, f"the member's admin has annotated it with {CUSTOM_ANNOTATION}"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    place: Place
+    manifest: bytes
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.manifest).hexdigest()[:16]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Applier:
+    """For one pass over one ledger, whose holdings it updates."""
+
+    client: Client
+    sightings: Sightings
+    ledger: Ledger
+    parcel: Parcel
+    contests: dict[str, Contest]
+    paused_by: Callable[[], str]
+    again_in: Callable[[float], None]
+
+    async def keep(self, wanted: Wanted) -> Outcome:
+        place, held = wanted.place, self.ledger.holdings.get(wanted.place.id)
+        cached = self.sightings.cached(place)
+        if held and cached and _is_intact(held, wanted, cached):
+            return self._hold(wanted, cached)
+        if not (held or cached or self.paused_by()):  # Most likely it is new, which saves a read.
+            try:
+                return self._hold(wanted, await self._apply(wanted, _ONLY_IF_ABSENT))
+            except ApiError as error:
+                if error.code not in (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY):
+                    raise
+
+        seen, version = await self.sightings.live(place) or (None, _ONLY_IF_ABSENT)
+        if seen and held and _is_intact(held, wanted, seen):
+            return self._hold(wanted, seen)
+        if seen and (obstacle := self._obstacle(seen, held)):
+            return obstacle
+        if by := self.paused_by():
+            return Result.PAUSED, f"it differs, and writes are paused by {by}"
+        drifted = held is not None and held.manifest == wanted.digest
+        contest = self.contests.setdefault(place.id, Contest()) if drifted else Contest()
+        if wait := contest.wait(time.monotonic()):
+            self.again_in(wait)
+            rival = (seen.last_writer or "another writer") if seen else "whoever deletes it"
+            return Result.CONTESTED, f"{rival} keeps undoing the repair, so repairs are slowed"
+        applied = await self._apply(wanted, version)
+        contest.repaired(time.monotonic())
+        return self._hold(wanted, applied)
+
+    async def let_go(self, held: Holding, *, wanted_elsewhere: bool) -> Outcome | None:
+        """For what the parcel no longer has. `None` means that it no longer exists."""
+        place, prune = held.place, self.parcel.prune
+        ordered = prune.everything or (held.revision in prune.revisions and not held.released)
+        spared = place.group_kind in _PROTECTED and not prune.protected
+        cached = self.sightings.cached(place)
+        if held.released and (spared or not ordered) and cached and cached.uid == held.uid:
+            return _left(spared=spared)
+
+        seen, version = await self.sightings.live(place) or (None, "")
+        if seen is None or seen.uid != held.uid:
+            del self.ledger.holdings[place.id]
+            return None
+        if ordered and (by := self.paused_by()):
+            return Result.PAUSED, f"it is to be deleted, and writes are paused by {by}"
+        if not ordered or spared or seen.is_custom or wanted_elsewhere:
+            self.ledger.holdings[place.id] = replace(held, released=True)
+            return _left(spared=spared)
+        if not seen.is_deleting:
+            only = {"uid": held.uid, "resourceVersion": version}
+            options = {"preconditions": only, "propagationPolicy": "Background"}
+            await self.client.request("DELETE", place.path, body=options)
+        self.again_in(2 if seen.is_deleting else 0)
+        return Result.DELETING, "waiting for it to go"
+
+    def _obstacle(self, seen: Sighting, held: Holding | None) -> Outcome | None:
+        ours = seen.is_marked or (held is not None and held.uid == seen.uid)
+        if seen.is_custom:
+            return _CUSTOM
+        if not (ours or self.parcel.adopt):
+            return Result.CONFLICT, "it exists and is not Muster's. To take it over, set spec.adopt"
+        if seen.is_deleting:
+            self.again_in(2)
+            return Result.PROGRESSING, "waiting for its deletion to finish"
+        return None
+
+    async def _apply(self, wanted: Wanted, version: str) -> Sighting:
+        place, manifest = wanted.place, msgspec.json.decode(wanted.manifest)
+        meta: dict[str, Any] = manifest["metadata"]
+        meta.pop("namespace", None)
+        meta |= {"namespace": place.namespace} if place.namespace else {}
+        meta["labels"] = (meta.get("labels") or {}) | {OWNER_LABEL: self.parcel.name}
+        meta["resourceVersion"] = version
+        body = await self.client.apply(manifest, manager=FIELD_MANAGER, resource=place.resource)
+        return sight(place, body)[0]
+
+    def _hold(self, wanted: Wanted, seen: Sighting) -> Outcome:
+        self.ledger.holdings[wanted.place.id] = Holding(
+            place=wanted.place,
+            uid=seen.uid,
+            revision=self.parcel.revision,
+            manifest=wanted.digest,
+            fields=seen.fields,
+            generation=self._applied_generation(wanted, seen),
+        )
+        if failure := self.sightings.failure(wanted.place):
+            return Result.FAILED, f"it is applied, but cannot be watched for drift: {failure}"
+        return Result.State.ValueType(seen.state), seen.message
+
+    def _applied_generation(self, wanted: Wanted, seen: Sighting) -> int:
+        """Later ones, as from an autoscaler, are not worth a write of the ledger."""
+        held = self.ledger.holdings.get(wanted.place.id)
+        same = held and (held.uid, held.manifest) == (seen.uid, wanted.digest)
+        return held.generation if held and same else seen.generation
+
+
+def _is_intact(held: Holding, wanted: Wanted, seen: Sighting) -> bool:
+    same = (held.uid, held.manifest, held.fields) == (seen.uid, wanted.digest, seen.fields)
+    # An older generation is the watch lagging behind the last apply, and may look ready wrongly.
+    return same and seen.generation >= held.generation and not (seen.is_custom or seen.is_deleting)
+
+
+def _left(*, spared: bool) -> Outcome:
+    why = "only spec.pruneProtected deletes its kind" if spared else "it is no longer looked after"
+    return Result.LEFT_BEHIND, why

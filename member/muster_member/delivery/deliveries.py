@@ -1,0 +1,276 @@
+"""Keeps every parcel that the hub has sent, with or without the hub."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import partial
+from http import HTTPStatus
+
+import msgspec
+import structlog
+
+from muster_kube.cache import Cache
+from muster_kube.client import Client
+from muster_kube.discovery import Kinds
+from muster_kube.errors import ConfigError, KubeError, has_code
+from muster_kube.models import ConfigMap
+from muster_kube.queue import WorkQueue
+from muster_kube.resource import Metadata, Model
+from muster_kube.retry import patiently
+from muster_kube.watch import Selection
+from muster_member.delivery.applier import Applier, Wanted
+from muster_member.delivery.contests import Contest
+from muster_member.delivery.ledger import Ledger, ledger_name
+from muster_member.delivery.readiness import Outcome
+from muster_member.delivery.sightings import Place, Sightings, group_kind
+from muster_member.names import LEDGER_LABEL, NAMESPACE, PAUSE_CONFIG_MAP
+from muster_proto.delivery_pb2 import Parcel, Receipt, Result
+from muster_proto.kinds import key_of
+
+log = structlog.get_logger()
+
+_FIRST = ("Namespace", "CustomResourceDefinition.apiextensions.k8s.io")
+_WRITES_AT_ONCE = 8
+_MESSAGE_LENGTH = 600
+_RETRY_SECONDS = (0.1, 0.3, 1, 2, 4, 8, 15)
+
+
+class _Name(Model, frozen=True):
+    name: str
+    namespace: str | None = None
+
+
+class _Head(Model, frozen=True):
+    api_version: str
+    kind: str
+    metadata: _Name
+
+
+class Deliveries:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._config_maps = Cache(client, ConfigMap, Selection(namespace=NAMESPACE))
+        self._kinds = Kinds(client)
+        self._queue = WorkQueue("deliveries", self._reconcile)
+        # One at a time, so that in a burst the objects themselves go first.
+        self._saving = WorkQueue("ledgers", self._save, workers=1)
+        self._sightings = Sightings(client, notify=self._queue.add)
+        self._writing = asyncio.Semaphore(_WRITES_AT_ONCE)
+        self._ledgers: dict[str, Ledger] = {}
+        self._claims: dict[str, list[str]] = {}  # By object: its holder, then those that wait.
+        self._claimed: dict[str, set[str]] = {}  # The same, by parcel.
+        self._contests: dict[str, dict[str, Contest]] = {}
+        self._failures: Counter[str] = Counter()
+        self._unaccounted: set[str] = set()
+        self._member: str | None = ""
+        self.accounted = asyncio.Event()
+        """Set once `receipts` covers every stored parcel."""
+        self.receipts: dict[str, Receipt] = {}
+        self.on_receipt: Callable[[str], None] = lambda _: None
+        self._config_maps.on_change(self._notice)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._config_maps.informer.run())
+            tasks.create_task(self._sightings.run(), name="sightings")
+            await self._config_maps.informer.wait_synced()
+            self._load()
+            tasks.create_task(self._saving.run(), name="ledgers")
+            await self._queue.run()
+
+    def accept(self, parcel: Parcel) -> None:
+        self._ledgers.setdefault(parcel.name, Ledger(parcel)).parcel = parcel
+        self._failures.pop(parcel.name, None)
+        self._queue.add(parcel.name)
+
+    def stand_as(self, member: str | None) -> None:
+        """`None`: the hub has let this cluster go, so nothing is repaired in its name."""
+        if member != self._member:
+            self._member = member
+            self._reconcile_all()
+
+    def _load(self) -> None:
+        for stored in self._config_maps:
+            if LEDGER_LABEL not in stored.metadata.labels:
+                continue
+            try:
+                ledger = Ledger.read(stored)
+            except ConfigError as error:  # The hub will send the parcel again.
+                log.warning("cannot read a ledger", error=str(error))
+                continue
+            name = ledger.parcel.name
+            self._ledgers[name] = ledger
+            for id, holding in ledger.holdings.items():
+                if not holding.released:
+                    self._claim(id, name)
+        self._unaccounted = set(self._ledgers)
+        if not self._unaccounted:
+            self.accounted.set()
+        self._reconcile_all()
+
+    def _notice(self, changed: Metadata) -> None:
+        if changed.name == PAUSE_CONFIG_MAP:
+            self._reconcile_all()
+
+    def _reconcile_all(self) -> None:
+        for name in self._ledgers:
+            self._queue.add(name)
+
+    def _paused_by(self, ledger: Ledger) -> str:
+        if self._config_maps.get(PAUSE_CONFIG_MAP, NAMESPACE):
+            return "the member's admin (muster member resume)"
+        if self._member is None:
+            return "the end of the membership"
+        return "the bundle (muster bundle resume)" if ledger.parcel.paused else ""
+
+    async def _reconcile(self, name: str) -> None:
+        if (ledger := self._ledgers.get(name)) is None:
+            return
+        parcel = ledger.parcel
+        applier = Applier(
+            client=self._client,
+            sightings=self._sightings,
+            ledger=ledger,
+            parcel=parcel,
+            contests=self._contests.setdefault(name, {}),
+            paused_by=partial(self._paused_by, ledger),
+            again_in=partial(self._queue.add_after, name),
+        )
+        outcomes, wanted = await self._keep_all(applier)
+        await self._let_go_of_the_rest(applier, outcomes, wanted)
+
+        holding = {id for id, held in ledger.holdings.items() if not held.released}
+        self._give_up_claims(name, keeping=wanted | holding)
+        self._sightings.follow(name, (held.place for held in ledger.holdings.values()))
+        if any(state in (Result.FAILED, Result.CONFLICT) for state, _ in outcomes.values()):
+            self._queue.add_after(name, _RETRY_SECONDS[min(self._failures[name], 6)])
+            self._failures[name] += 1
+        else:
+            self._failures.pop(name, None)
+        if ledger.parcel is parcel:  # Otherwise a newer one came meanwhile, and runs next.
+            self._account(ledger, outcomes)
+
+    async def _keep_all(self, applier: Applier) -> tuple[dict[str, Outcome], set[str]]:
+        """Also gives the IDs of the objects that the parcel has, as far as they could be placed."""
+        outcomes: dict[str, Outcome] = {}
+        placed: set[str] = set()
+
+        async def keep(head: _Head, manifest: bytes) -> None:
+            kind, meta = group_kind(head.api_version, head.kind), head.metadata
+            id = f"{kind} {key_of(meta.namespace or 'default', meta.name)}"
+            try:
+                place = await self._place(head)
+            except KubeError as error:
+                outcomes[id] = Result.FAILED, str(error)
+                # Not knowing where it goes must not read as no longer wanting it.
+                placed.update((id, f"{kind} {meta.name}"))
+                return
+            placed.add(place.id)
+            outcome = self._refusal(place, applier.parcel.name) or await self._guarded(
+                place, partial(applier.keep, Wanted(place, manifest))
+            )
+            assert outcome
+            outcomes[place.id] = outcome
+
+        heads = [(msgspec.json.decode(each, type=_Head), each) for each in applier.parcel.objects]
+        for first in (True, False):
+            await asyncio.gather(
+                *(
+                    keep(head, manifest)
+                    for head, manifest in heads
+                    if (group_kind(head.api_version, head.kind) in _FIRST) is first
+                )
+            )
+        return outcomes, placed
+
+    async def _let_go_of_the_rest(
+        self, applier: Applier, outcomes: dict[str, Outcome], wanted: set[str]
+    ) -> None:
+        name, holdings = applier.parcel.name, applier.ledger.holdings
+        surplus = [held for id, held in holdings.items() if id not in wanted]
+        for held in sorted(surplus, key=lambda held: held.place.group_kind in _FIRST):
+            id = held.place.id
+            if self._claims.get(id, [name])[0] != name:  # Another parcel has taken it over.
+                del holdings[id]
+                continue
+            elsewhere = any(other != name for other in self._claims.get(id, ()))
+            let_go = partial(applier.let_go, held, wanted_elsewhere=elsewhere)
+            if outcome := await self._guarded(held.place, let_go):
+                outcomes[id] = outcome
+
+    async def _place(self, head: _Head) -> Place:
+        served = await self._kinds.find(head.api_version, head.kind)
+        if served is None:
+            raise ConfigError(f"the cluster does not serve {head.kind} in {head.api_version}")
+        return Place(
+            api_version=head.api_version,
+            kind=head.kind,
+            plural=served.name,
+            namespace=(head.metadata.namespace or "default") if served.namespaced else "",
+            name=head.metadata.name,
+        )
+
+    def _refusal(self, place: Place, parcel: str) -> Outcome | None:
+        if place.namespace == NAMESPACE or place.id == f"Namespace {NAMESPACE}":
+            return Result.FAILED, f"nothing may be delivered into {NAMESPACE}, the agent's own"
+        if (holder := self._claim(place.id, parcel)) != parcel:
+            return Result.CONFLICT, f"the bundle {holder} has it too. Keep it in one of them"
+        return None
+
+    async def _guarded(
+        self, place: Place, step: Callable[[], Awaitable[Outcome | None]]
+    ) -> Outcome | None:
+        """The failure of one object is its own."""
+        try:
+            async with self._writing:
+                return await patiently(step, seconds=2)
+        except KubeError as error:
+            if not has_code(error, HTTPStatus.FORBIDDEN) or " cannot " not in str(error):
+                return Result.FAILED, str(error)
+            narrow = place.group_kind == "ConfigMap"
+            grant = f"--allow-namespace {place.namespace}" if narrow else "--allow-apply"
+            command = f"muster join {self._member or 'NAME'} --member-context CONTEXT {grant}"
+            return Result.FAILED, f"the agent may not write it. Allow that with: {command}"
+
+    def _claim(self, id: str, parcel: str) -> str:
+        """Returns the parcel that has the object: the first to have asked."""
+        claims = self._claims.setdefault(id, [])
+        if parcel not in claims:
+            claims.append(parcel)
+            self._claimed.setdefault(parcel, set()).add(id)
+        return claims[0]
+
+    def _give_up_claims(self, parcel: str, *, keeping: set[str]) -> None:
+        claimed = self._claimed.setdefault(parcel, set())
+        for id in claimed - keeping:
+            claimed.remove(id)
+            self._contests[parcel].pop(id, None)
+            self._claims[id].remove(parcel)
+            if self._claims[id]:
+                self._queue.add(self._claims[id][0])
+            else:
+                del self._claims[id]
+
+    def _account(self, ledger: Ledger, outcomes: dict[str, Outcome]) -> None:
+        parcel, name = ledger.parcel, ledger.parcel.name
+        receipt = Receipt(name=name, id=parcel.id, revision=parcel.revision)
+        receipt.withdrawn = parcel.withdrawn
+        for id, (state, message) in sorted(outcomes.items()):
+            receipt.results.add(object=id, state=state, message=message[:_MESSAGE_LENGTH])
+        if parcel.withdrawn and not ledger.holdings:
+            for table in (self._ledgers, self._claimed, self._contests, self.receipts):
+                table.pop(name, None)
+            self.on_receipt(name)
+        elif receipt != self.receipts.get(name):
+            self.receipts[name] = receipt
+            self.on_receipt(name)
+        self._saving.add(name)
+        self._unaccounted.discard(name)
+        if not self._unaccounted:
+            self.accounted.set()
+
+    async def _save(self, name: str) -> None:
+        if ledger := self._ledgers.get(name):
+            await self._config_maps.ensure(ledger.config_map())
+        else:
+            await self._client.delete(ConfigMap.resource, ledger_name(name), NAMESPACE)

@@ -1,0 +1,69 @@
+"""What the agent holds under one parcel's name, as kept in a ConfigMap on the member.
+
+With it, an agent that restarts goes on repairing without its hub, and knows what it may delete.
+"""
+
+import zlib
+from dataclasses import dataclass, field
+from typing import Self
+
+import msgspec
+from google.protobuf.message import DecodeError
+
+from muster_kube.errors import ConfigError
+from muster_kube.models import ConfigMap
+from muster_kube.resource import Metadata, Model
+from muster_member.delivery.sightings import Place
+from muster_member.names import LEDGER_LABEL, NAMESPACE
+from muster_proto.delivery_pb2 import Parcel
+
+_FORMAT = "1"
+
+
+class Holding(Model, frozen=True, kw_only=True):
+    place: Place
+    uid: str
+    revision: str
+    manifest: str
+    """A digest of what was last applied."""
+    fields: str
+    generation: int
+    released: bool = False
+
+
+@dataclass
+class Ledger:
+    parcel: Parcel
+    holdings: dict[str, Holding] = field(default_factory=dict)
+    """By `Place.id`."""
+
+    def config_map(self) -> ConfigMap:
+        name = self.parcel.name
+        holdings = msgspec.json.encode([self.holdings[id] for id in sorted(self.holdings)])
+        return ConfigMap(
+            metadata=Metadata(
+                name=ledger_name(name), namespace=NAMESPACE, labels={LEDGER_LABEL: ""}
+            ),
+            data={"format": _FORMAT},
+            binary_data={
+                "parcel": zlib.compress(self.parcel.SerializeToString(deterministic=True)),
+                "holdings": zlib.compress(holdings),
+            },
+        )
+
+    @classmethod
+    def read(cls, stored: ConfigMap) -> Self:
+        where = f"the ConfigMap {NAMESPACE}/{stored.metadata.name}"
+        if stored.data.get("format") != _FORMAT:
+            raise ConfigError(f"{where} is not in a format that this version of Muster knows")
+        try:
+            parcel = Parcel.FromString(zlib.decompress(stored.binary_data["parcel"]))
+            listed = zlib.decompress(stored.binary_data["holdings"])
+            holdings = msgspec.json.decode(listed, type=list[Holding])
+        except (KeyError, zlib.error, DecodeError, msgspec.DecodeError) as error:
+            raise ConfigError(f"{where} is damaged") from error
+        return cls(parcel, {holding.place.id: holding for holding in holdings})
+
+
+def ledger_name(parcel: str) -> str:
+    return f"parcel-{parcel}"

@@ -15,5 +15,8 @@ proxy:
   # Comma-separated. The cluster's own API server is always added.
   noProxy: ""
 
+# More kinds that the agent may list and watch, named as in the agent config, such as jobs.batch.
+allowRead: []
+
 # The Secret in muster-agent that holds the invitation, under the key "invitation".
 invitationSecret: invitation

@@ -126,7 +126,7 @@ _LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _ID = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
 _ID_LENGTH = 200
 # The core group is closed, so a word without a dot that is not here is a slip of the pen.
-_OTHER_CORE_KINDS = (
+OTHER_CORE_KINDS = (
     "configmaps",
     "events",
     "limitranges",
@@ -156,7 +156,7 @@ def kind_of(id: str, names: Names | None = None) -> Kind[Reported]:
     if built_in := built_in_named(id):
         raise ValueError(f"write {id!r} as {built_in.id}")
     plural, _, group = id.partition(".")
-    if len(id) > _ID_LENGTH or not _ID.fullmatch(id) or not (group or id in _OTHER_CORE_KINDS):
+    if len(id) > _ID_LENGTH or not _ID.fullmatch(id) or not (group or id in OTHER_CORE_KINDS):
         raise ValueError(
             f"{id[:_ID_LENGTH]!r} is not one of {', '.join(KINDS)}, "
             "nor a plural with its group, such as jobs.batch"

@@ -74,6 +74,15 @@ async def kubectl(find_programs, own_cluster, tmp_path):
         ),
         ("member", f"join edge {PULL_FLAGS}", PULLING),
         ("member", "join edge --external", {"external": True}),
+        (
+            "member",
+            "join edge --external --allow-read=widgets.example.com,configmaps"
+            " --allow-read=jobs.batch --allow-read=configmaps",
+            {
+                "external": True,
+                "allowRead": ["widgets.example.com", "configmaps", "jobs.batch", "configmaps"],
+            },
+        ),
     ],
 )
 async def test_the_chart_and_the_command_give_the_same_objects(fleet, helm, chart, command, values):
@@ -93,6 +102,10 @@ async def test_the_chart_and_the_command_give_the_same_objects(fleet, helm, char
         ("hub", PULLING | {"addresses": ["hub.example"]}, "addresses"),
         ("member", PULLING | {"existingCA": True}, "existingCA"),
         ("member", PULLING | {"invitationSecret": "identity"}, "invitationSecret"),
+        *(
+            ("member", PULLING | {"allowRead": [name]}, "allowRead")
+            for name in ("secrets", "secrets.", "secrets.v1", "*", "*.batch", "jobs.*", "pods/log")
+        ),
     ],
 )
 async def test_values_that_would_be_ignored_or_do_harm_are_refused(helm, chart, values, saying):

@@ -1,5 +1,6 @@
 """The shipped RBAC has no wildcard, and docs/security.md explains exactly those rules."""
 
+import json
 import re
 
 import pytest
@@ -7,12 +8,13 @@ import yaml
 
 from muster_cli.install.hub import HUB
 from muster_cli.install.member import AGENT
+from muster_proto.kinds import OTHER_CORE_KINDS
 from muster_proto.version import VERSION
 from tests.harness.tools import DEPLOY, ROOT
 
 ROLES = {
     f"{each['kind']} `{each['metadata']['name']}`": each["rules"]
-    for each in (*HUB.manifests(), *AGENT.manifests())
+    for each in (*HUB.manifests(), *AGENT.manifests(), *AGENT.manifests("read"))
     if each["kind"] in ("Role", "ClusterRole")
 }
 COLUMNS = ("apiGroups", "resources", "resourceNames", "verbs")
@@ -47,3 +49,9 @@ def test_a_chart_has_the_version_of_the_release_and_documented_values(chart):
         inner = [f"{key}.{part}" for part in value] if isinstance(value, dict) else []
         for name in inner or [key]:
             assert f"| `{name}` |" in manual
+
+
+def test_the_chart_allows_the_same_core_kinds_as_the_command():
+    schema = json.loads((DEPLOY / "member/values.schema.json").read_text())
+    _, core = schema["properties"]["allowRead"]["items"]["anyOf"]
+    assert tuple(core["enum"]) == OTHER_CORE_KINDS

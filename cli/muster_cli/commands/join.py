@@ -6,6 +6,7 @@ import typer
 
 from muster_cli.commands import options
 from muster_cli.commands.options import (
+    AllowRead,
     Context,
     DryRun,
     External,
@@ -65,6 +66,7 @@ def join(
     image: Image = None,
     external: External = False,
     image_pull_secret: PullSecrets = None,
+    allow_read: AllowRead = None,
     label: Labels = None,
     replace: Replace = False,
     write_kubeconfig: WriteKubeconfig = None,
@@ -87,7 +89,7 @@ def join(
         raise Usage("say which cluster to join, with --member-context NAME")
     plan = joining.Plan(
         member=Target(member_kubeconfig or kubeconfig, member_context),
-        changes=options.workload(image, external, image_pull_secret),
+        changes=options.workload(image, external, image_pull_secret) | options.grants(allow_read),
         write_kubeconfig=write_kubeconfig,
         timeout=options.seconds("--timeout", timeout) if wait else None,
     )

@@ -6,6 +6,7 @@ import typer
 
 from muster_cli.commands import options
 from muster_cli.commands.options import (
+    AllowRead,
     Context,
     External,
     Image,
@@ -42,6 +43,7 @@ def upgrade(
     image: Image = None,
     external: External = False,
     image_pull_secret: PullSecrets = None,
+    allow_read: AllowRead = None,
     write_kubeconfig: WriteKubeconfig = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -51,7 +53,7 @@ def upgrade(
     from muster_cli.running import run
     from muster_kube.kubeconfig import Target
 
-    changes = options.workload(image, external, image_pull_secret)
+    changes = options.workload(image, external, image_pull_secret) | options.grants(allow_read)
     run(member.upgrade(Target(kubeconfig, context), changes, write_kubeconfig))
 
 

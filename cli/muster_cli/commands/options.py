@@ -1,6 +1,6 @@
 """Options that several commands share, and the checks on their values."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +10,7 @@ import typer
 
 from muster_cli.commands import completion
 from muster_cli.errors import Usage
+from muster_cli.install.edits import SetEdit
 from muster_hub.names import check_member_name
 from muster_kube.durations import parse_seconds
 from muster_kube.names import check_label
@@ -94,6 +95,31 @@ def workload(
     }
 
 
+def grants(allow_read: list[str] | None) -> dict[str, object]:
+    """Changes to the rights that a member's admin has added."""
+    return {"allow_read": _set_edit("--allow-read", allow_read, _check_readable)}
+
+
+def _set_edit(option: str, given: list[str] | None, check: Callable[[str], None]) -> SetEdit:
+    """NAME adds and NAME- withdraws."""
+    names = [name for each in given or () for name in each.split(",")]
+    added = frozenset(name for name in names if not name.endswith("-"))
+    withdrawn = frozenset(name[:-1] for name in names if name.endswith("-"))
+    with checking(option):
+        for name in sorted(added | withdrawn):
+            check(name)
+        if both := added & withdrawn:
+            raise ValueError(f"{min(both)} is both added and withdrawn")
+    return SetEdit(added, withdrawn)
+
+
+def _check_readable(name: str) -> None:
+    from muster_proto.kinds import kind_of
+
+    if kind_of(name).is_built_in:
+        raise ValueError(f"every agent may read {name}. Leave it out")
+
+
 class Format(StrEnum):
     WIDE = "wide"
     NAME = "name"
@@ -151,6 +177,13 @@ External = Annotated[
 PullSecrets = Annotated[
     list[str] | None,
     typer.Option("--image-pull-secret", metavar="NAME", help='A pull Secret. "" removes all.'),
+]
+AllowRead = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="RESOURCE",
+        help="Let the agent read one more kind, such as jobs.batch. RESOURCE- withdraws it.",
+    ),
 ]
 WriteKubeconfig = Annotated[
     Path | None,

@@ -14,7 +14,7 @@ from muster_cli.errors import Failure, Usage, explained
 from muster_cli.fleet import hub, inviting
 from muster_cli.fleet.arrival import await_arrival
 from muster_cli.install import member as agent
-from muster_cli.install.installation import Options
+from muster_cli.install.grants import AgentOptions
 from muster_cli.output.writers import write_manifests
 from muster_hub.api import MemberCluster
 from muster_kube.client import Client
@@ -141,7 +141,7 @@ async def _held(client: Client) -> Membership | None:
 
 
 async def _install(
-    client: Client, plan: Plan, options: Options, invitation: Invitation | None
+    client: Client, plan: Plan, options: AgentOptions, invitation: Invitation | None
 ) -> None:
     with _step(f"install the agent on {client.context.name}"):
         await agent.install(client, options, plan.write_kubeconfig)

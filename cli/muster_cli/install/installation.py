@@ -5,22 +5,25 @@ are kept on its ServiceAccount, so that an upgrade need not repeat them.
 """
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import groupby
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
 import yaml
 
 from muster_cli.deadlines import deadline
 from muster_cli.errors import Failure, Usage
+from muster_cli.install.edits import SetEdit
 from muster_kube.client import Client
 from muster_kube.models import Namespace, ServiceAccount
-from muster_kube.resource import Manifest, Model, Resource
+from muster_kube.resource import Manifest, Model, Object, Resource
 
 OPTIONS_ANNOTATION = "muster.dev/install-options"
+GRANT_LABEL = "muster.dev/grant"
+_GRANT_KINDS = ("ClusterRoleBinding", "RoleBinding", "ClusterRole", "Role")
 _FORMAT = 1
 _PART_OF = "app.kubernetes.io/part-of"
 # Objects of one rank are written together. The Service comes before the ServiceAccount, so that an
@@ -35,7 +38,13 @@ class Options(Model, frozen=True, kw_only=True):
     pull_secrets: tuple[str, ...] = ()
 
 
+class _List(Model, frozen=True):
+    items: tuple[Object, ...] = ()
+
+
 O = TypeVar("O", bound=Options)  # noqa: E741
+Blanks: TypeAlias = Callable[[str], list[dict[str, Any]]]
+"""Gives the objects of a grant by its name, for the options to fill in."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,17 +53,24 @@ class Installation(Generic[O]):
     namespace: str
     account: str
     options: type[O]
+    grants: Callable[[O, Blanks], Iterable[dict[str, Any]]] | None = None
+    """Gives the optional RBAC that the options call for."""
 
-    def manifests(self) -> list[dict[str, Any]]:
-        """A fresh copy of all that the charts hold, before any option is applied."""
+    def manifests(self, grant: str = "") -> list[dict[str, Any]]:
+        """A fresh copy of what the chart holds, before any option is applied.
+
+        Those of one optional grant, or without `grant`, all that belong to none.
+        """
         sources = sorted(files(__package__).joinpath(self.folder).iterdir(), key=str)
         loaded = (m for file in sources for m in yaml.load_all(file.read_bytes(), yaml.CSafeLoader))
-        return sorted(loaded, key=_rank)
+        return sorted((m for m in loaded if _grant(m) == grant), key=_rank)
 
     def render(self, options: O) -> list[dict[str, Any]]:
         manifests = self.manifests()
         remembered = {OPTIONS_ANNOTATION: msgspec.json.encode(options).decode()}
         only(manifests, "ServiceAccount")["metadata"]["annotations"] = remembered
+        if self.grants:
+            manifests = sorted([*manifests, *self.grants(options, self.manifests)], key=_rank)
         if not options.image:
             return [m for m in manifests if m["kind"] not in ("Deployment", "Service")]
         pod = only(manifests, "Deployment")["spec"]["template"]["spec"]
@@ -90,8 +106,13 @@ class Installation(Generic[O]):
             raise Usage(
                 "pass --image IMAGE to run it in the cluster, or --external to run it yourself"
             )
-        given = {key: value for key, value in changes.items() if value is not None}
-        return msgspec.structs.replace(earlier or self.options(format=_FORMAT), **given)
+        base = earlier or self.options(format=_FORMAT)
+        given = {
+            key: value.applied_to(getattr(base, key)) if isinstance(value, SetEdit) else value
+            for key, value in changes.items()
+            if value is not None
+        }
+        return msgspec.structs.replace(base, **given)
 
     async def apply(self, client: Client, manifests: list[dict[str, Any]]) -> None:
         """Also removes what an earlier installation had and this one has not."""
@@ -103,15 +124,32 @@ class Installation(Generic[O]):
                     tasks.create_task(client.apply(manifest))
         kinds = {manifest["kind"] for manifest in manifests}
         await _delete(client, [m for m in self.manifests() if m["kind"] not in kinds])
+        await self._withdraw_grants(client, keeping=manifests)
 
     async def remove(self, client: Client, *, state: Iterable[tuple[Resource, str]]) -> None:
         """`state` is what the process made in its namespace. It goes once the rights are gone."""
         namespace, *rest = self.manifests()
+        await self._withdraw_grants(client, keeping=[])
         await _delete(client, rest[::-1])
         for resource, name in state:
             await client.delete(resource, name, self.namespace)
         if await self._owns_namespace(client, going=True):
             await _delete(client, [namespace])
+
+    async def _withdraw_grants(self, client: Client, *, keeping: Iterable[Manifest]) -> None:
+        """Found by label, not from earlier options, so that an interrupted run leaves none."""
+        kept = {
+            (m["kind"], m["metadata"].get("namespace", ""), m["metadata"]["name"]) for m in keeping
+        }
+        ours = {"labelSelector": f"{_PART_OF}=muster,{GRANT_LABEL}"}
+        for kind in _GRANT_KINDS if self.grants else ():
+            resource = Resource.of({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind})
+            body = await client.request("GET", resource.path(), params=ours)
+            with client.reading():
+                found = [each.metadata for each in msgspec.json.decode(body, type=_List).items]
+            for meta in found:
+                if (kind, meta.namespace, meta.name) not in kept:
+                    await client.delete(resource, meta.name, meta.namespace)
 
     async def _owns_namespace(self, client: Client, *, going: bool = False) -> bool:
         """One that was there before Muster is neither changed nor deleted."""
@@ -134,6 +172,10 @@ async def _delete(client: Client, manifests: Iterable[Manifest]) -> None:
     for manifest in manifests:
         meta = manifest["metadata"]
         await client.delete(Resource.of(manifest), meta["name"], meta.get("namespace", ""))
+
+
+def _grant(manifest: Manifest) -> str:
+    return str(manifest["metadata"].get("labels", {}).get(GRANT_LABEL, ""))
 
 
 def _rank(manifest: Manifest) -> int:

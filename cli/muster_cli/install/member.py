@@ -6,7 +6,8 @@ from pathlib import Path
 from muster_cli import progress
 from muster_cli.errors import Failure
 from muster_cli.install import credentials
-from muster_cli.install.installation import Installation, Options
+from muster_cli.install.grants import AgentOptions, granted
+from muster_cli.install.installation import Installation
 from muster_kube.client import Client
 from muster_kube.kubeconfig import Target
 from muster_kube.models import ConfigMap, Secret
@@ -17,7 +18,8 @@ AGENT = Installation(
     folder="member_manifests",
     namespace=names.NAMESPACE,
     account=names.SERVICE_ACCOUNT,
-    options=Options,
+    options=AgentOptions,
+    grants=granted,
 )
 
 
@@ -28,14 +30,14 @@ async def membership(client: Client) -> Membership | None:
 
 async def prepare(
     client: Client, changes: Mapping[str, object], kubeconfig: Path | None
-) -> Options:
+) -> AgentOptions:
     """Checks, and changes nothing."""
     options = AGENT.changed(await AGENT.installed(client), changes)
     credentials.check_destination(kubeconfig, account=AGENT.account, image=options.image)
     return options
 
 
-async def install(client: Client, options: Options, kubeconfig: Path | None) -> None:
+async def install(client: Client, options: AgentOptions, kubeconfig: Path | None) -> None:
     await AGENT.apply(client, AGENT.render(options))
     progress.done(f"Installed the agent on {client.context.name}")
     if kubeconfig:

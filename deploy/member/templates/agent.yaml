@@ -8,4 +8,18 @@
   {{- end -}}
 {{- end -}}
 
+{{- /* The objects of manifests/grants.yaml are filled in, or left out. */ -}}
+{{- if .Values.allowRead -}}
+  {{- $role := get $objects "ClusterRole/muster-agent-read" -}}
+  {{- $rules := list -}}
+  {{- range .Values.allowRead | uniq | sortAlpha -}}
+    {{- $parts := splitList "." . -}}
+    {{- $kind := dict "apiGroups" (list (rest $parts | join ".")) "resources" (list (first $parts)) -}}
+    {{- $rules = append $rules (merge $kind (first $role.rules)) -}}
+  {{- end -}}
+  {{- $_ := set $role "rules" $rules -}}
+{{- else -}}
+  {{- $objects = omit $objects "ClusterRole/muster-agent-read" "ClusterRoleBinding/muster-agent-read" -}}
+{{- end -}}
+
 {{- include "muster.print" $objects }}

@@ -1,0 +1,18 @@
+# Rights that a member's admin may add. None is installed until an option fills it in, and the
+# command removes whatever has the label muster.dev/grant once no option calls for it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-agent-read
+  labels: {app.kubernetes.io/part-of: muster, muster.dev/grant: read}
+rules:
+  - verbs: [list, watch] # Repeated for each kind of --allow-read.
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-agent-read
+  labels: {app.kubernetes.io/part-of: muster, muster.dev/grant: read}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-agent-read}
+subjects:
+  - {kind: ServiceAccount, name: muster-agent, namespace: muster-agent}

@@ -58,7 +58,9 @@ class Kind(Generic[M_co]):
         """As for kubectl: plural, singular or short, in any case, with or without the group."""
         name, _, group = text.lower().partition(".")
         named = name in (self.plural, self.name.lower(), *self.short_names)
-        return named and group in ("", self.group, f"{self.versions[0]}.{self.group}")
+        return (
+            bool(name) and named and group in ("", self.group, f"{self.versions[0]}.{self.group}")
+        )
 
 
 PODS = Kind(

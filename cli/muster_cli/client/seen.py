@@ -46,7 +46,8 @@ class Seen:
             self._unlisted.discard(key)
             before = self._objects.get(key)
             if batch.change == Objects.DELETED:
-                self._objects.pop(key, None)
+                if self._objects.pop(key, None) is None:  # Its member left just before the list.
+                    continue
                 change = Objects.DELETED
             elif before == state:
                 continue

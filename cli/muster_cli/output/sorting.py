@@ -28,7 +28,7 @@ class Path:
         ]
 
     def key(self, document: Document) -> float | str | None:
-        """As for kubectl: numbers and quantities by size, and `web-9` before `web-10`."""
+        """As for kubectl: numbers and quantities by size, and other text letter by letter."""
         value: Any = document
         try:
             for step in self._steps:
@@ -39,7 +39,7 @@ class Path:
             return float(value)
         with suppress(ValueError):
             return float(parse_quantity(str(value)))
-        return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), str(value))
+        return str(value)
 
 
 class Sorter:

@@ -5,10 +5,13 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import groupby
 
+from muster_hub.inventory.edits import Edit, Replace
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.inventory.search import Search
-from muster_hub.inventory.writer import Difference
+from muster_hub.inventory.terms import anchor_of
+from muster_hub.inventory.writer import Difference, Writer
 from muster_proto.batches import batches
+from muster_proto.kinds import ENDPOINT_SLICES, SERVICES
 from muster_proto.limits import MIB
 from muster_proto.query_pb2 import Objects
 
@@ -24,11 +27,20 @@ class Feed:
         self._broken = ""
         self.needs_relist = False
 
-    def is_outdated_by(self, member: str, differences: list[Difference]) -> bool:
-        """Whether the effect of these on the watch takes more than themselves to work out."""
-        kinds = self.search.depends_on
-        joined = len(kinds) > 1 and self.search.covers(member)
-        return joined and any(difference.kind in kinds for difference in differences)
+    def is_outdated_by(self, member: str, written: Writer) -> bool:
+        """Whether a write's effect on the watch takes more than its differences to work out."""
+        if not (self.search.wants_unserved and self.search.covers(member)):
+            return False
+        return ENDPOINT_SLICES.id in written.known_or_forgotten or any(
+            kind == SERVICES.id or (kind == ENDPOINT_SLICES.id and _served(old) != _served(new))
+            for kind, old, new in written.differences
+        )
+
+    def is_named_by(self, edit: Edit) -> bool:
+        """Whether the watch began before any member served its kind, and one does now."""
+        kind = self.search.kind
+        brings_names = isinstance(edit, Replace) and edit.kind == kind.id and bool(edit.names)
+        return brings_names and not kind.name
 
     def relist(self) -> None:
         self.needs_relist = True
@@ -83,3 +95,10 @@ class Feed:
 
     def _uid(self, data: bytes) -> str:
         return self.search.kind.message.FromString(data).metadata.uid
+
+
+def _served(endpoint_slice: bytes | None) -> str | None:
+    """The Service that it has a ready endpoint for."""
+    if endpoint_slice is None:
+        return None
+    return anchor_of(ENDPOINT_SLICES.message.FromString(endpoint_slice))

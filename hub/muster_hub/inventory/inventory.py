@@ -101,7 +101,9 @@ class Inventory:
             writer.apply(edit)
         # From this thread, because the caller may have been cancelled by now.
         for feed in feeds:
-            if feed.is_outdated_by(member, writer.differences):
+            if feed.is_named_by(edit):  # The query was read without knowing the kind's scope.
+                self._loop.call_soon_threadsafe(feed.close, "the kind has just been installed")
+            elif feed.is_outdated_by(member, writer):
                 self._loop.call_soon_threadsafe(feed.relist)
             elif messages := feed.translate(member, writer.differences):
                 self._loop.call_soon_threadsafe(feed.push, messages)

@@ -55,6 +55,8 @@ class Writer:
         self._term_sets: dict[Terms, int] = {}
         self._new_terms: list[dict[str, object]] = []
         self.differences: list[Difference] = []
+        self.known_or_forgotten: set[str] = set()
+        """The kinds that went from unknown to known, or back. An empty one has no differences."""
 
     def apply(self, edit: Edit) -> None:
         match edit:
@@ -73,6 +75,7 @@ class Writer:
             if kind not in kinds or cluster_id != self._cluster_id:
                 self._delete(kind, collection, self._keys(collection))
                 self._db.execute(delete(collections).where(collections.c.id == collection))
+                self.known_or_forgotten.add(kind)
 
     def _replace(self, edit: Replace) -> None:
         collection = self._collection(edit.kind)
@@ -83,6 +86,7 @@ class Writer:
                 member=self._member, kind=edit.kind, cluster_id=self._cluster_id
             )
             collection = self._db.execute(new.returning(collections.c.id)).scalar_one()
+            self.known_or_forgotten.add(edit.kind)
         if edit.names:
             named = update(collections).where(collections.c.id == collection)
             self._db.execute(named.values(names=edit.names))

@@ -24,6 +24,8 @@ _DEFINITION = f"clusterprofiles.{_GROUP}"
 _MANAGER_LABEL = "x-k8s.io/cluster-manager"
 _MANAGER = "muster"
 _HEALTHY = "ControlPlaneHealthy"
+_ID_PROPERTY = "cluster.clusterset.k8s.io"
+_CIDRS = 15  # So many always fit in the 1,024 characters of a property.
 
 
 class _Named(Model, frozen=True, kw_only=True):
@@ -139,10 +141,10 @@ def _status(member: MemberCluster, profile: _Profile, now: datetime) -> _Status:
     if joined:
         verdicts["Joined"] = Verdict.of(joined)
     properties = {
-        "cluster.clusterset.k8s.io": member.metadata.name,
+        _ID_PROPERTY: member.metadata.name,
         f"{names.GROUP}/cluster-id": status.cluster_id,
         f"{names.GROUP}/agent-version": status.agent_version,
-        f"{names.GROUP}/service-cidrs": ",".join(status.figures.service_cidrs)[:1024],
+        f"{names.GROUP}/service-cidrs": ",".join(status.figures.service_cidrs[:_CIDRS]),
     }
     return _Status(
         conditions=set_conditions(
@@ -163,10 +165,12 @@ def _control_plane(healthy: Condition | None) -> Verdict:
 
 
 def _shows(current: _Status, wanted: _Status) -> bool:
+    """Others may add conditions and properties of their own."""
+    ours = {p for p in current.properties if p.name.startswith((_ID_PROPERTY, f"{names.GROUP}/"))}
     return (
         current.version == wanted.version
         and set(current.conditions) >= set(wanted.conditions)
-        and set(current.properties) >= set(wanted.properties)
+        and ours == set(wanted.properties)
     )
 
 

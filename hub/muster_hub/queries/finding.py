@@ -98,7 +98,7 @@ class Finding:
             # A member is vouched for only after the objects that its sync brought.
             while (objects := feed.pop()) is not None:
                 await self._write(Answer(objects=objects))
-            if coverage is not None and coverage != self._coverage:
+            if coverage is not None and coverage != self._coverage and not feed.needs_relist:
                 self._coverage = coverage
                 await self._write(Answer(coverage=coverage))
             await feed.wake.wait()

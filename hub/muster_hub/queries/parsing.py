@@ -17,6 +17,10 @@ _WITH_IMAGES = (kinds.PODS, kinds.DEPLOYMENTS, kinds.STATEFUL_SETS, kinds.DAEMON
 
 
 def other_kind_named(text: str, reported: Iterable[Kind[Reported]]) -> Kind[Reported] | None:
+    try:
+        kinds.refuse_secrets(text)
+    except ValueError as error:
+        raise Refusal(StatusCode.INVALID_ARGUMENT, str(error)) from error
     # A member that does not serve a kind has no names for it, so any other's come first.
     candidates = sorted((k for k in reported if k.answers_to(text)), key=lambda k: bool(k.name))
     found = {kind.id: kind for kind in candidates}

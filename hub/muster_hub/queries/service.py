@@ -19,7 +19,7 @@ from muster_hub.refusal import Refusal, answering
 from muster_kube.cache import Cache
 from muster_kube.client import Client
 from muster_proto.certificates import Issued, Role
-from muster_proto.kinds import built_in_named
+from muster_proto.kinds import KINDS, Kind, Reported, built_in_named, kind_of
 from muster_proto.query_pb2 import Answer, Query, Roll, SurveyRequest
 
 MAX_QUERIES = 256
@@ -59,7 +59,11 @@ class InventoryService:
         async with answering(context):
             issued, kind = _caller(query, context), built_in_named(query.kind)
             if kind is None:
-                kind = other_kind_named(query.kind, await self._inventory.other_kinds())
+                try:
+                    kind = other_kind_named(query.kind, await self._other_kinds())
+                except Refusal:  # It may name kinds, which is not for someone who may see none.
+                    await self._view(issued, query, "")
+                    raise
             view = await self._view(issued, query, kind.id if kind else "")
             if kind is None:
                 raise unknown_kind(query.kind)
@@ -81,6 +85,11 @@ class InventoryService:
                 view, members=self._members, sessions=self._sessions, write=context.write
             )
             await self._run(surveying, view, watch=request.watch)
+
+    async def _other_kinds(self) -> list[Kind[Reported]]:
+        """Also those that no member has managed to list, so that the answer can say why."""
+        configured = {kind for session in self._sessions for kind in session.scope or ()}
+        return [*map(kind_of, configured - KINDS.keys()), *await self._inventory.other_kinds()]
 
     async def _view(self, issued: Issued, asked: Query | SurveyRequest, kind: str) -> View:
         view = View(

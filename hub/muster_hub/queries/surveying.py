@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from muster_hub.api import MemberCluster
+from muster_hub.link.session import Session
 from muster_hub.link.sessions import Sessions
 from muster_hub.members.resources import resources_of
 from muster_hub.queries.view import View
@@ -61,9 +62,18 @@ class Surveying:
         name = member.metadata.name
         # Someone with a Role on the inventory need not have one on MemberClusters.
         status = replace(member.status, config=replace(member.status.config, last_valid=""))
-        if (session := self._sessions.get(name)) and session.usage.known:
-            figures = replace(status.figures, resources=resources_of(session.usage))
-            status = replace(status, figures=figures)
+        session = self._sessions.get(name)
+        # The last written figures stand in while a member syncs, but not if no more are coming.
+        resources = status.figures.resources
+        if session and not _reports_usage(session):
+            resources = None
+        elif session and session.usage.known:
+            resources = resources_of(session.usage)
+        status = replace(status, figures=replace(status.figures, resources=resources))
         shown = replace(member, metadata=replace(member.metadata, annotations={}), status=status)
         gap = self._sessions.gap(name, NODES.id) or self._sessions.gap(name, PODS.id)
         return Roll.Entry(member_cluster=msgspec.json.encode(shown), gap=gap)
+
+
+def _reports_usage(session: Session) -> bool:
+    return session.scope is None or session.scope >= {NODES.id, PODS.id}

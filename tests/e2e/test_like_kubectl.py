@@ -15,6 +15,7 @@ from muster_kube.client import Client
 from muster_kube.errors import ApiError
 from muster_kube.resource import Resource
 from muster_kube.selectors import SelectorError, matches, parse_fields, parse_labels
+from muster_proto import kinds
 from muster_proto import objects_pb2 as objects
 from muster_proto.kinds import ENDPOINT_SLICES, ENDPOINTS, KINDS, NODES, PODS, SERVICES
 from muster_proto.kinds import SERVICE_CIDRS as CIDRS
@@ -118,6 +119,9 @@ def pods(namespace_uid):
             "podIPs": [{"ip": "192.0.2.2"}, {"ip": "2001:db8::2"}],
             "startTime": "2024-02-29T23:59:59Z",
             "nominatedNodeName": "elsewhere",
+            "containerStatuses": [
+                {"name": "main", "resources": resources, "allocatedResources": {"cpu": "1"}}
+            ],
         },
     }
     rng = random.Random(1)
@@ -221,6 +225,40 @@ def nodes():
     }
 
 
+def workloads(spec, status):
+    """One as it is made, and one with `status`, which has a different number in each field."""
+    labels = {"app": "shop", "app-2": "", "tier": "web"}
+    expressions = [
+        {"key": "tier", "operator": "In", "values": ["web", "api"]},
+        {"key": "zone", "operator": "NotIn", "values": ["b", "a"]},
+        {"key": "app-2", "operator": "Exists"},
+        {"key": "canary", "operator": "DoesNotExist"},
+    ]
+    containers = [{"name": "main", "image": "web:2"}, {"name": "proxy", "image": "shop/proxy"}]
+    plain = {"metadata": {"labels": labels}, "spec": {"containers": containers[:1]}}
+    full = plain | {"spec": {"containers": containers, "nodeSelector": {"os": "linux", "a": ""}}}
+    selector = {"matchLabels": {"app": "shop"}, "matchExpressions": expressions}
+    yield {"spec": {"selector": {"matchLabels": labels}, "template": plain}}
+    yield {"spec": {"selector": selector, "template": full, **spec}, "status": status}
+
+
+REPLICAS = {"replicas": 8, "updatedReplicas": 7, "readyReplicas": 6, "availableReplicas": 5}
+STUCK = {
+    "type": "Progressing",
+    "status": "False",
+    "reason": "ProgressDeadlineExceeded",
+    "lastUpdateTime": "2025-06-07T08:09:10Z",
+    "lastTransitionTime": "2025-01-02T03:04:05Z",
+}
+DAEMONS = {
+    "desiredNumberScheduled": 9,
+    "currentNumberScheduled": 8,
+    "updatedNumberScheduled": 7,
+    "numberReady": 6,
+    "numberAvailable": 5,
+}
+
+
 async def create(client, kind, name, sample):
     body = {key: value for key, value in sample.items() if key not in ("status", "deleted")}
     body["metadata"] = {"name": name, **sample.get("metadata", {})}
@@ -271,6 +309,12 @@ async def reported(client):
             ENDPOINT_SLICES: endpoint_slices(),
             NODES: nodes(),
             CIDRS: [{"spec": {"cidrs": ["203.0.113.0/24", "2001:db8:2::/112"]}}],
+            kinds.NAMESPACES: [{}],
+            kinds.DEPLOYMENTS: workloads(
+                {"replicas": 9, "paused": True}, REPLICAS | {"conditions": [STUCK]}
+            ),
+            kinds.STATEFUL_SETS: workloads({"replicas": 9, "serviceName": "db"}, REPLICAS),
+            kinds.DAEMON_SETS: workloads({}, DAEMONS),
         }
         found = {kind: {} for kind in samples}
         for kind, of_kind in samples.items():
@@ -298,7 +342,7 @@ async def test_rows_equal_the_servers_own_table(client, reported, kind, wide):
         if wide or column["priority"] == 0
     }
     assert columns.headers(kind, wide) == tuple(shown.values())
-    theirs = {row["cells"][0]: [row["cells"][index] for index in shown] for row in table["rows"]}
+    theirs = {row["cells"][0]: [str(row["cells"][i]) for i in shown] for row in table["rows"]}
     for name, obj in reported[kind].items():
         # The server read its clock, for each age anew, at one of these moments.
         ours = zip(*(columns.row(kind, obj, now, wide) for now in moments), strict=True)
@@ -367,7 +411,8 @@ def test_the_samples_set_every_declared_field(reported):
     """With the test above, this proves each field's number and JSON name."""
     samples = [obj for of_kind in reported.values() for obj in of_kind.values()]
     declared = set(declared_fields(objects.DESCRIPTOR.message_types_by_name.values()))
-    assert declared == {field for obj in samples for field in set_fields(obj)}
+    from_json = set(declared_fields([objects.Other.DESCRIPTOR]))
+    assert declared - from_json == {field for obj in samples for field in set_fields(obj)}
 
 
 def label_selector(rng):

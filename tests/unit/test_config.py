@@ -82,7 +82,7 @@ def test_names_that_yaml_would_convert_stay_names_and_an_empty_list_stays_empty(
         ("logLevel: loud", "logLevel: 'loud' is not one of debug"),
         ("ignoredNamespaces: [kube-*]", "ignoredNamespaces: 'kube-*' is not the name of"),
         ("selectors: [pods]", "selectors: expected a mapping"),
-        ("selectors: {pod: {labels: a}}", "selectors: 'pod' is not one of"),
+        ("selectors: {pod: {labels: a}}", "selectors: write 'pod' as pods"),
         ("selectors: {pods: app=web}", "selectors.pods: expected a mapping"),
         ("selectors: {pods: {label: a}}", "selectors.pods: 'label' is not one of labels, fields"),
         ("selectors: {pods: {labels: {app: web}}}", "selectors.pods.labels: expected text"),

@@ -46,7 +46,7 @@ def _rows(rooms: dict[str, Room] | None, *, wide: bool) -> list[list[str]]:
     return [
         [
             name,
-            *(_rounded(name, amount) for amount in (room.allocatable, room.requested, room.free)),
+            *(rounded(name, amount) for amount in (room.allocatable, room.requested, room.free)),
             f"{room.requested * 100 // room.allocatable}%" if room.allocatable else "-",
         ]
         for name, room in rooms.items()
@@ -54,7 +54,7 @@ def _rows(rooms: dict[str, Room] | None, *, wide: bool) -> list[list[str]]:
     ]
 
 
-def _rounded(resource: str, amount: int) -> str:
+def rounded(resource: str, amount: int) -> str:
     if resource == "cpu":
         return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
     for power, suffix in ((40, "Ti"), (30, "Gi"), (20, "Mi")) if is_bytes(resource) else ():

@@ -88,6 +88,8 @@ async def _suggest(fleet: LocalFleet) -> None:
     print(
         f"""\
 export KUBECONFIG={shlex.quote(str(fleet.kubeconfig))} PATH={path}:"$PATH"
+muster ui --open &
+muster top
 muster describe member-1
 muster get pods -A -l app=web -o wide
 muster get services -A --member member-2 -o json

@@ -1,0 +1,1 @@
+"""`muster ui`: a read-only, live dashboard on loopback. See docs/dashboard.md."""

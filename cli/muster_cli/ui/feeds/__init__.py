@@ -1,0 +1,1 @@
+"""What each view is told. A feed sends messages until the page goes away."""

@@ -149,7 +149,7 @@ async def test_a_search_is_live_and_has_a_link(page, ui, edge):
 
     await page.get_by_label("Kind").fill("secrets")
     await page.get_by_role("button", name="Search").click()
-    await expect(page.get_by_role("alert")).to_contain_text("Secrets are never reported")
+    await expect(page.get_by_role("alert")).to_contain_text("No member reports 'secrets'")
 
 
 async def test_markup_from_a_cluster_stays_text(page, ui, edge):
@@ -287,6 +287,7 @@ async def test_a_thousand_members_show_trouble_first_and_keep_the_focus(page, th
         await enter(page, url)
         await expect(rows(page)).to_have_count(100)
         await expect(page.get_by_role("meter", name="gpu: 3000 of 4000")).to_be_visible()
+        await expect(rows(page).first.get_by_role("meter", name="gpu: 3 of 4")).to_be_visible()
         await named("edge-0049").focus()
         await page.keyboard.press("ArrowDown")
         for name in ("edge-0050", "edge-0900"):

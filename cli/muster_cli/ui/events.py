@@ -1,7 +1,6 @@
 """Carries a feed to a page as server-sent events. static/events.js is the other end."""
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeAlias
 
@@ -37,13 +36,15 @@ Feed: TypeAlias = Callable[[Fleet, Mapping[str, str], Page], Awaitable[None]]
 async def respond(feed: Feed, fleet: Fleet, request: web.Request) -> web.StreamResponse:
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     page = Page(response)
-    with contextlib.suppress(ConnectionError):  # The tab has closed.
+    try:
         await response.prepare(request)
         await page.send("hello", fleet.context)
         async with asyncio.TaskGroup() as tasks:
             heartbeat = tasks.create_task(_beat(page), name="heartbeat")
             await _run(feed, fleet, request.query, page)
             heartbeat.cancel()
+    except* ConnectionError:
+        pass  # The tab has closed.
     return response
 
 

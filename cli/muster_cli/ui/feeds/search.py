@@ -18,7 +18,8 @@ _AGEING_SECONDS = 5
 
 async def feed(fleet: Fleet, query: Mapping[str, str], page: Page) -> None:
     matches, changed = Matches(wide="wide" in query), asyncio.Event()
-    stream = fleet.stream(query.get("kind") or PODS.id, _where(query), watch=True)
+    asked: Kind[Reported] | str = query.get("kind") or PODS
+    stream = fleet.stream(asked, _where(query), watch=True)
     interrupted = False
 
     async def keep_showing(kind: Kind[Reported]) -> None:

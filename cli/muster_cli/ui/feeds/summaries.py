@@ -22,7 +22,7 @@ JOIN_PATH = (
 class State(StrEnum):
     UNREACHABLE = "unreachable"
     UNHEALTHY = "unhealthy"
-    JOINING = "joining"
+    UNJOINED = "unjoined"
     SUSPENDED = "suspended"
     HEALTHY = "healthy"
 
@@ -113,5 +113,5 @@ def _state(member: Member, steps: list[Step]) -> tuple[State, str]:
     if unmet is None:
         return State.HEALTHY, ""
     if unmet.type in JOIN_PATH:
-        return State.JOINING, unmet.reason
+        return State.UNJOINED, unmet.reason
     return State.UNREACHABLE if unmet.status == "Unknown" else State.UNHEALTHY, unmet.reason

@@ -24,13 +24,17 @@ function navigate() {
   update(document.querySelector("nav"), [...views].map(tab));
   if (before) {
     scrollTo(0, 0);
-    ((before.name === name && document.getElementById(focused)) || main).focus({ preventScroll: true });
+    ((before.name === name && document.getElementById(focused)) || main).focus({
+      preventScroll: true,
+    });
   }
   connect();
 }
 
 function tab([name, { label }]) {
-  return label && h("a", { href: linkTo(name), "aria-current": name === current.name && "page" }, label);
+  return (
+    label && h("a", { href: linkTo(name), "aria-current": name === current.name && "page" }, label)
+  );
 }
 
 function connect() {

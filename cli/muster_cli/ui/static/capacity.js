@@ -4,9 +4,13 @@ import { h } from "./dom.js";
 import { muted } from "./parts.js";
 
 const TIGHT_PERCENT = 90;
-const NAMES = new Map([["cpu", "CPU"], ["memory", "Memory"], ["pods", "Pods"]]);
+const NAMES = new Map([
+  ["cpu", "CPU"],
+  ["memory", "Memory"],
+  ["pods", "Pods"],
+]);
 
-const nameOf = (bar) => NAMES.get(bar.resource) ?? bar.resource;
+export const nameOf = (bar) => NAMES.get(bar.resource) ?? bar.resource;
 const amounts = (bar) => `${bar.requested} of ${bar.allocatable}`;
 
 export function meter(bar) {

@@ -36,7 +36,7 @@ async function* eventsOf(url, signal) {
     settleToken(response.ok);
     if (response.status === 401) return yield ["locked"];
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let rest = "", chunk; !(chunk = await promptly(reader.read())).done; ) {
+    for (let rest = "", chunk; !(chunk = await promptly(reader.read())).done;) {
       const frames = (rest + chunk.value).split("\n\n");
       rest = frames.pop();
       for (const frame of frames) {

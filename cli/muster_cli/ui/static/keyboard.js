@@ -4,7 +4,13 @@ const NEIGHBOURS = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementS
 
 export function onKey(event) {
   const { key, target } = event;
-  if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input:not([type=checkbox])")) return;
+  if (
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey ||
+    target.matches("input:not([type=checkbox])")
+  )
+    return;
   const next =
     key === "/"
       ? document.querySelector("[aria-keyshortcuts='/']")

@@ -9,7 +9,7 @@ const MARKS = { good: "✓", bad: "✕", warn: "!", busy: "›", idle: "–", un
 export const STATES = {
   unreachable: ["bad", "Out of contact"],
   unhealthy: ["warn", "Unhealthy"],
-  joining: ["busy", "Joining"],
+  unjoined: ["busy", "Not joined"],
   suspended: ["idle", "Suspended"],
   healthy: ["good", "Healthy"],
 };
@@ -19,7 +19,8 @@ export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const toneOf = (status) => ({ True: "good", False: "bad" })[status] ?? "unknown";
 
-export const mark = (tone) => h("span", { class: `mark ${tone}`, "aria-hidden": "true" }, MARKS[tone]);
+export const mark = (tone) =>
+  h("span", { class: `mark ${tone}`, "aria-hidden": "true" }, MARKS[tone]);
 export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, mark(tone), text);
 export const chips = (texts) => texts.map((text) => h("span", { class: "chip" }, text));
 export const muted = (...children) => h("span", { class: "muted" }, children);
@@ -36,7 +37,11 @@ export function card(title, ...children) {
 }
 
 export function table(label, headers, rows) {
-  const head = h("tr", {}, headers.map((text) => h("th", { scope: "col" }, text)));
+  const head = h(
+    "tr",
+    {},
+    headers.map((text) => h("th", { scope: "col" }, text)),
+  );
   return h(
     "div",
     { class: "scroller", role: "region", "aria-label": label, tabindex: 0 },
@@ -45,5 +50,9 @@ export function table(label, headers, rows) {
 }
 
 export function row(key, cells, attributes = {}) {
-  return h("tr", { "data-key": key, ...attributes }, cells.map((cell) => h("td", {}, cell)));
+  return h(
+    "tr",
+    { "data-key": key, ...attributes },
+    cells.map((cell) => h("td", {}, cell)),
+  );
 }

@@ -1,17 +1,32 @@
 // The fleet's health and capacity, and its members with trouble first.
 
-import { gauges, meter } from "../capacity.js";
+import { gauges, meter, nameOf } from "../capacity.js";
 import { h, update } from "../dom.js";
 import { linkTo } from "../links.js";
 import {
-  STATES, badge, card, chips, count, mark, memberLink, muted, number, row, staleTag, stateBadge, table, toneOf,
+  STATES,
+  badge,
+  card,
+  chips,
+  count,
+  mark,
+  memberLink,
+  muted,
+  number,
+  row,
+  staleTag,
+  stateBadge,
+  table,
+  toneOf,
 } from "../parts.js";
 
 export const label = "Fleet";
 
 const PAGE = 100;
 const ORDER = Object.keys(STATES);
-const HEADERS = ["Member", "State", "Join path", "Version", "Nodes", "Pods", "CPU", "Memory", "Labels"];
+const HEADERS = ["Member", "State", "Join path", "Version", "Nodes", "Pods"];
+// The rest are on each member's page.
+const MOST_BARS = 4;
 
 export function open(params) {
   const members = new Map();
@@ -48,7 +63,11 @@ export function open(params) {
     const onclick = () => refilter({ state: filter.state === state ? "" : state });
     return h(
       "button",
-      { class: total ? "tile" : "tile none", "aria-pressed": String(filter.state === state), onclick },
+      {
+        class: total ? "tile" : "tile none",
+        "aria-pressed": String(filter.state === state),
+        onclick,
+      },
       h("strong", {}, number(total)),
       live ? badge(total ? tone : "idle", text) : stateBadge(state, live),
     );
@@ -60,19 +79,24 @@ export function open(params) {
     update(
       glance,
       headline(all, live),
-      h("div", { class: "tiles" }, ORDER.map((state) => tile(state, all))),
+      h(
+        "div",
+        { class: "tiles" },
+        ORDER.map((state) => tile(state, all)),
+      ),
       card("Capacity", gauges(bars), caveats(all)),
     );
     const found = all.filter(matcher(filter)).sort(troubleFirst);
     const shown = found.slice(0, limit);
     update(
       list,
-      shown.length > 0 && table("Members", HEADERS, shown.map((member) => memberRow(member, live))),
+      shown.length > 0 && membersTable(shown, bars, live),
       h(
         "p",
         { class: "note" },
         `Showing ${number(shown.length)} of ${count(all.length, "member")}. `,
-        found.length > limit && h("button", { onclick: showMore }, `Show more (${number(found.length - limit)} left)`),
+        found.length > limit &&
+          h("button", { onclick: showMore }, `Show more (${number(found.length - limit)} left)`),
       ),
     );
   }
@@ -85,14 +109,23 @@ export function open(params) {
   }
 
   const heading = h("div", { class: "spread" }, h("h2", {}, "Members"), field);
-  const element = h("div", { class: "stack" }, glance, h("section", { class: "card" }, heading, list));
+  const element = h(
+    "div",
+    { class: "stack" },
+    glance,
+    h("section", { class: "card" }, heading, list),
+  );
   return { title: label, element, receive, draw };
 }
 
 function headline(all, live) {
   const sum = (key) => all.reduce((total, member) => total + (member[key] ?? 0), 0);
   const [tone, text] = verdict(all, live);
-  const sizes = [count(all.length, "member"), count(sum("nodes"), "node"), count(sum("pods"), "pod")];
+  const sizes = [
+    count(all.length, "member"),
+    count(sum("nodes"), "node"),
+    count(sum("pods"), "pod"),
+  ];
   return h("div", { class: "spread" }, h("h1", {}, mark(tone), text), muted(sizes.join(" · ")));
 }
 
@@ -101,7 +134,8 @@ function verdict(all, live) {
   if (!all.length) return ["idle", "No members yet. Add one with: muster join"];
   const having = (...states) => all.filter((member) => states.includes(member.state)).length;
   const [troubled, healthy] = [having("unreachable", "unhealthy"), having("healthy")];
-  if (troubled) return ["warn", `${count(troubled, "member")} ${troubled === 1 ? "needs" : "need"} attention`];
+  if (troubled)
+    return ["warn", `${count(troubled, "member")} ${troubled === 1 ? "needs" : "need"} attention`];
   if (healthy === all.length) return ["good", "Every member is healthy"];
   return ["busy", `${number(healthy)} of ${count(all.length, "member")} healthy`];
 }
@@ -121,7 +155,9 @@ function caveats(all) {
 function matcher({ text, state }) {
   const words = text.toLowerCase().split(/\s+/);
   return (member) => {
-    const about = [member.name, member.reason, member.version, ...member.labels].join(" ").toLowerCase();
+    const about = [member.name, member.reason, member.version, ...member.labels]
+      .join(" ")
+      .toLowerCase();
     return (!state || member.state === state) && words.every((word) => about.includes(word));
   };
 }
@@ -130,17 +166,31 @@ function troubleFirst(one, other) {
   return ORDER.indexOf(one.state) - ORDER.indexOf(other.state) || (one.name < other.name ? -1 : 1);
 }
 
-function memberRow(member, live) {
-  const bar = (resource) => meter(member.bars?.find((each) => each.resource === resource));
+function membersTable(members, fleetBars, live) {
+  const isWorthAColumn = ({ resource }) =>
+    ["cpu", "memory"].includes(resource) || resource.includes("/");
+  const columns = fleetBars.filter(isWorthAColumn).slice(0, MOST_BARS);
+  const headers = [...HEADERS, ...columns.map(nameOf), "Labels"];
+  return table(
+    "Members",
+    headers,
+    members.map((member) => memberRow(member, columns, live)),
+  );
+}
+
+function memberRow(member, columns, live) {
+  const bar = ({ resource }) => meter(member.bars?.find((each) => each.resource === resource));
   return row(member.name, [
-    [memberLink(member.name), member.gap && member.bars && staleTag(`${member.name} ${member.gap}`)],
+    [
+      memberLink(member.name),
+      member.gap && member.bars && staleTag(`${member.name} ${member.gap}`),
+    ],
     [stateBadge(member.state, live), " ", muted(member.reason)],
     h("span", { class: "path" }, member.path.map(step)),
     member.version || "–",
     number(member.nodes),
     number(member.pods),
-    bar("cpu"),
-    bar("memory"),
+    ...columns.map(bar),
     chips(member.labels),
   ]);
 }

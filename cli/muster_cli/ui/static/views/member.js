@@ -3,7 +3,18 @@
 import { gauges } from "../capacity.js";
 import { h, update } from "../dom.js";
 import { linkTo } from "../links.js";
-import { badge, card, chips, mark, muted, number, row, stateBadge, table, toneOf } from "../parts.js";
+import {
+  badge,
+  card,
+  chips,
+  mark,
+  muted,
+  number,
+  row,
+  stateBadge,
+  table,
+  toneOf,
+} from "../parts.js";
 
 const KIND_TONES = { Current: "good", Syncing: "busy", Failing: "bad", Stale: "warn" };
 
@@ -14,7 +25,8 @@ export function open({ name = "" }) {
     title: name,
     element,
     receive: (message) => (details = message),
-    draw: (live) => update(element, details ? page(details, live) : h("h1", {}, `${name} has left the fleet`)),
+    draw: (live) =>
+      update(element, details ? page(details, live) : h("h1", {}, `${name} has left the fleet`)),
   };
 }
 
@@ -40,7 +52,10 @@ function page({ summary, path, health, kinds, facts }, live) {
       "div",
       { class: "halves" },
       card("Kinds", kindsTable(name, kinds)),
-      card("About", h("dl", {}, fact(["Labels", chips(summary.labels)]), Object.entries(facts).map(fact))),
+      card(
+        "About",
+        h("dl", {}, fact(["Labels", chips(summary.labels)]), Object.entries(facts).map(fact)),
+      ),
     ),
   ];
 }
@@ -52,7 +67,8 @@ function step({ type, status, reason, message, since }) {
     h("h3", {}, mark(toneOf(status)), type),
     h("p", {}, `${status} · ${reason}`),
     h("p", { class: "muted" }, message),
-    since && h("time", { class: "muted", datetime: since }, `Since ${new Date(since).toLocaleString()}`),
+    since &&
+      h("time", { class: "muted", datetime: since }, `Since ${new Date(since).toLocaleString()}`),
   );
 }
 

@@ -7,7 +7,16 @@ import { badge, count, memberLink, number, row, staleTag, table } from "../parts
 export const label = "Search";
 
 const NAMED_GAPS = 10;
-const KINDS = ["pods", "deployments", "statefulsets", "daemonsets", "services", "endpointslices", "nodes", "namespaces"];
+const KINDS = [
+  "pods",
+  "deployments",
+  "statefulsets",
+  "daemonsets",
+  "services",
+  "endpointslices",
+  "nodes",
+  "namespaces",
+];
 const FIELDS = [
   ["kind", "Kind", { placeholder: "pods", list: "kinds", "aria-keyshortcuts": "/" }],
   ["namespace", "Namespace", { placeholder: "all" }],
@@ -18,7 +27,10 @@ const FIELDS = [
   ["members", "Members", { placeholder: "all, or names with commas" }],
   ["memberLabels", "Member labels", { placeholder: "such as env=prod" }],
 ];
-const SWITCHES = [["unhealthy", "Only unhealthy"], ["wide", "More columns"]];
+const SWITCHES = [
+  ["unhealthy", "Only unhealthy"],
+  ["wide", "More columns"],
+];
 
 export function open(params) {
   const results = h("section", { class: "card", "aria-label": "Results" });
@@ -45,22 +57,52 @@ export function open(params) {
     );
   }
 
-  const element = h("div", { class: "stack" }, h("h1", {}, "Search the inventory"), form(params), results);
-  return { title: `${label}: ${Object.values(params).join(" ") || "pods"}`, element, receive, draw };
+  const element = h(
+    "div",
+    { class: "stack" },
+    h("h1", {}, "Search the inventory"),
+    form(params),
+    results,
+  );
+  return {
+    title: `${label}: ${Object.values(params).join(" ") || "pods"}`,
+    element,
+    receive,
+    draw,
+  };
 }
 
 function form(params) {
   const field = ([name, text, more]) =>
-    h("label", {}, text, h("input", { id: name, name, value: params[name], spellcheck: "false", ...more }));
+    h(
+      "label",
+      {},
+      text,
+      h("input", { id: name, name, value: params[name], spellcheck: "false", ...more }),
+    );
   const onchange = (event) => event.target.form.requestSubmit();
   const toggle = ([name, text]) =>
-    h("label", {}, h("input", { type: "checkbox", id: name, name, checked: name in params, onchange }), text);
+    h(
+      "label",
+      {},
+      h("input", { type: "checkbox", id: name, name, checked: name in params, onchange }),
+      text,
+    );
   return h(
     "form",
     { class: "card", role: "search", autocomplete: "off", onsubmit },
     h("div", { class: "fields" }, FIELDS.map(field)),
-    h("datalist", { id: "kinds" }, KINDS.map((value) => h("option", { value }))),
-    h("div", { class: "actions" }, SWITCHES.map(toggle), h("button", { id: "find", class: "primary" }, "Search")),
+    h(
+      "datalist",
+      { id: "kinds" },
+      KINDS.map((value) => h("option", { value })),
+    ),
+    h(
+      "div",
+      { class: "actions" },
+      SWITCHES.map(toggle),
+      h("button", { id: "find", class: "primary" }, "Search"),
+    ),
   );
 }
 
@@ -74,21 +116,32 @@ function onsubmit(event) {
 
 function tally({ total, following }, shown) {
   const first = `Showing the first ${number(shown)}`;
-  if (!following) return `${first} of at least ${number(total)}: too many to keep live. Narrow the search.`;
-  if (total > shown) return `${first} of ${count(total, "object")}. Narrow the search to see the rest.`;
+  if (!following)
+    return `${first} of at least ${number(total)}: too many to keep live. Narrow the search.`;
+  if (total > shown)
+    return `${first} of ${count(total, "object")}. Narrow the search to see the rest.`;
   return total ? count(total, "object") : "Nothing matches";
 }
 
 function gapsNotice(gaps) {
   const list = (some) =>
-    h("ul", {}, some.map(([name, why]) => h("li", { "data-key": name }, memberLink(name), ` ${why}`)));
+    h(
+      "ul",
+      {},
+      some.map(([name, why]) => h("li", { "data-key": name }, memberLink(name), ` ${why}`)),
+    );
   const rest = gaps.slice(NAMED_GAPS);
   return h(
     "div",
     { class: "notice", "data-key": "gaps" },
-    h("strong", {}, `The hub cannot vouch for ${count(gaps.length, "member")}. Rows may be old or missing.`),
+    h(
+      "strong",
+      {},
+      `The hub cannot vouch for ${count(gaps.length, "member")}. Rows may be old or missing.`,
+    ),
     list(gaps.slice(0, NAMED_GAPS)),
-    rest.length > 0 && h("details", {}, h("summary", {}, `${number(rest.length)} more`), list(rest)),
+    rest.length > 0 &&
+      h("details", {}, h("summary", {}, `${number(rest.length)} more`), list(rest)),
   );
 }
 

@@ -78,9 +78,9 @@ async def direct_watch(client):
 
 
 @contextlib.asynccontextmanager
-async def muster_watch(fleet, count):
+async def muster_watch(fleet, count, *args):
     """Yields when each pod's line came from `muster get -w`, by name."""
-    process, arrived = await fleet.spawn("get", "pods", "-A", "-w", "--no-headers"), {}
+    process, arrived = await fleet.spawn("get", "pods", "-A", "-w", "--no-headers", *args), {}
     for _ in range(count):
         assert await process.stdout.readline()
 

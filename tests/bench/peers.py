@@ -54,7 +54,10 @@ def informer(kubeconfig, progress):
 
 
 def kopf(kubeconfig, progress):
-    """Indexes and event handlers keep no state on the objects, so kopf writes nothing."""
+    """An event handler keeps no state on the objects, so kopf writes nothing.
+
+    kopf's own index is not used: its start is quadratic, and takes many minutes for 20,000 pods.
+    """
     import logging
 
     import kopf
@@ -70,12 +73,11 @@ def kopf(kubeconfig, progress):
     async def configure(settings, **_):
         settings.posting.enabled = False
 
-    @kopf.index("", "v1", "pods", id="pods")
-    async def pods(namespace, name, spec, status, **_):
-        return {(namespace, name): (spec.get("nodeName"), status.get("phase"))}
+    pods = {}
 
     @kopf.on.event("", "v1", "pods")
-    async def seen(type, pods, **_):
+    async def seen(type, namespace, name, spec, status, **_):
+        pods[namespace, name] = spec.get("nodeName"), status.get("phase")
         progress.updates += type == "MODIFIED"
         progress.holding(len(pods))
 

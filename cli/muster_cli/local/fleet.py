@@ -103,7 +103,7 @@ class LocalFleet:
             "KUBECONFIG": str(self.kubeconfig),
             "XDG_CACHE_HOME": str(self.planes.state / "cache"),
         }
-        return {**os.environ, **own, "no_grpc_proxy": "127.0.0.1"}
+        return {**os.environ, **own}
 
     def _start(
         self, name: str, installation: Installation[Any], account: Path, flags: Mapping[str, object]

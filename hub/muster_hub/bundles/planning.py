@@ -50,7 +50,7 @@ class Plan:
 
 
 def plan_absent(name: str, record: Record, fleet: Mapping[str, Recipient]) -> Plan:
-    """Without the Bundle, only orders that were given before stand. Absence itself orders nothing."""
+    """Without the Bundle, only earlier orders stand. Absence itself orders nothing."""
     plan = Plan(record)
     _carry_removals(plan, name, fleet)
     for member, recipient in fleet.items():

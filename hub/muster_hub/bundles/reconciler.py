@@ -170,7 +170,7 @@ class Bundles:
             await self._bundles.replace(replace(bundle, status=status), subresource="status")
 
     async def _store_absent(self, name: str, record: Record) -> None:
-        """A record that still assigns the bundle is kept: in a restore, the Bundle may come last."""
+        """A record that still assigns it is kept: in a restore, the Bundle may come last."""
         self._targets.pop(name, None)
         if record.removals or record.assigned:
             await self._config_maps.ensure(record.config_map(name))

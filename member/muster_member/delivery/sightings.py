@@ -138,7 +138,7 @@ _Scope = tuple[Resource, str]
 
 
 class Sightings:
-    """One watch for each kind and namespace that holds a delivered object, since rights end there."""
+    """One watch for each kind and namespace with a delivered object, since rights end there."""
 
     def __init__(self, client: Client, *, notify: Callable[[str], None]) -> None:
         """`notify` is given the name of each parcel that has to look again."""

@@ -17,6 +17,10 @@ proxy:
 
 # More kinds that the agent may list and watch, named as in the agent config, such as jobs.batch.
 allowRead: []
+# Namespaces, which must exist, in which bundles may write ConfigMaps.
+allowNamespaces: []
+# Let bundles write anything. This makes their authors cluster-admin on this cluster.
+allowApply: false
 
 # The Secret in muster-agent that holds the invitation, under the key "invitation".
 invitationSecret: invitation

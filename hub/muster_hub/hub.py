@@ -97,7 +97,7 @@ class Hub:
         self._bundles = Bundles(
             client, caches, sessions=sessions, enrolments=enrolments, courier=courier
         )
-        self._bundle_queries = BundleService(client, self._bundles)
+        self._bundle_queries = BundleService(client, self._bundles, courier)
         self._link = LinkService(
             courier=courier,
             trust=trust,

@@ -2,13 +2,12 @@
 
 import contextlib
 from datetime import datetime
-from http import HTTPStatus
 from typing import TypeVar
 
 import msgspec
 
 from muster_kube.client import Client
-from muster_kube.errors import ApiError
+from muster_kube.discovery import served_in, versions_of
 from muster_kube.resource import Metadata, Model, Object, Resource
 from muster_kube.watch.sources import JsonReading
 from muster_proto import objects_pb2 as objects
@@ -50,25 +49,6 @@ class _Condition(Model, frozen=True):
     last_transition_time: str | None = None
 
 
-class _Version(Model, frozen=True):
-    version: str
-
-
-class _Group(Model, frozen=True):
-    versions: tuple[_Version, ...]
-
-
-class _Served(Model, frozen=True):
-    name: str
-    kind: str
-    namespaced: bool
-    short_names: tuple[str, ...] = ()
-
-
-class _GroupVersion(Model, frozen=True):
-    resources: tuple[_Served, ...] = ()
-
-
 class OtherSource(JsonReading[objects.Other, _Any]):
     optional = True
 
@@ -81,14 +61,9 @@ class OtherSource(JsonReading[objects.Other, _Any]):
     async def locate(self, client: Client) -> tuple[Resource, ...]:
         """In the best version that serves it. An API server lists versions best first."""
         group, plural = self._kind.group, self._kind.plural
-        versions = ["v1"]
-        if group:
-            found = await _discover(client, f"/apis/{group}", _Group)
-            versions = [each.version for each in found.versions] if found else []
-        for version in versions:
+        for version in await versions_of(client, group):
             resource = Resource(f"{group}/{version}".removeprefix("/"), "", plural)
-            served = await _discover(client, resource.path().rpartition("/")[0], _GroupVersion)
-            for each in served.resources if served else ():
+            for each in await served_in(client, resource.api_version):
                 if each.name == plural:
                     self.names = Names(
                         kind=each.kind,
@@ -126,17 +101,6 @@ class OtherSource(JsonReading[objects.Other, _Any]):
 
     def uid(self, data: bytes) -> str:
         return self.decode(data).metadata.uid
-
-
-async def _discover(client: Client, path: str, model: type[M]) -> M | None:
-    try:
-        body = await client.request("GET", path)
-    except ApiError as error:
-        if error.code == HTTPStatus.NOT_FOUND:
-            return None
-        raise
-    with client.reading():
-        return msgspec.json.decode(body, type=model)
 
 
 def _leniently(raw: msgspec.Raw, model: type[M]) -> M | None:

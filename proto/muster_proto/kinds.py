@@ -124,6 +124,13 @@ _BUILT_IN: tuple[Kind[Reported], ...] = (
 )
 KINDS = {kind.id: kind for kind in _BUILT_IN}
 
+# Deleting one of these takes other objects, or data, with it.
+PROTECTED_KINDS = (
+    "Namespace",
+    "CustomResourceDefinition.apiextensions.k8s.io",
+    "PersistentVolumeClaim",
+)
+
 _LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _ID = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
 _ID_LENGTH = 200

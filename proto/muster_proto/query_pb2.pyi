@@ -370,6 +370,7 @@ class Delivery(_message.Message):
     REVISION_FIELD_NUMBER: _builtins.int
     STALE_FIELD_NUMBER: _builtins.int
     RESULTS_FIELD_NUMBER: _builtins.int
+    PURGED_FIELD_NUMBER: _builtins.int
     bundle: _builtins.str
     member: _builtins.str
     stage: _builtins.str
@@ -379,6 +380,8 @@ class Delivery(_message.Message):
     revision: _builtins.str
     """The one that the member has."""
     stale: _builtins.bool
+    purged: _builtins.bool
+    """The results answer the order to delete everything, or there is nothing."""
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[_delivery_pb2.Result]: ...
     def __init__(
@@ -392,10 +395,11 @@ class Delivery(_message.Message):
         revision: _builtins.str = ...,
         stale: _builtins.bool = ...,
         results: _abc.Iterable[_delivery_pb2.Result] | None = ...,
+        purged: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle", b"bundle", "member", b"member", "message", b"message", "results", b"results", "revision", b"revision", "stage", b"stage", "stale", b"stale", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle", b"bundle", "member", b"member", "message", b"message", "purged", b"purged", "results", b"results", "revision", b"revision", "stage", b"stage", "stale", b"stale", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -406,15 +410,18 @@ class RevisionsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     BUNDLE_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
     bundle: _builtins.str
+    content: _builtins.bool
     def __init__(
         self,
         *,
         bundle: _builtins.str = ...,
+        content: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle", b"bundle"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle", b"bundle", "content", b"content"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -79,7 +79,11 @@ class Peer:
     async def __aenter__(self):
         self._process = await asyncio.create_subprocess_exec(*self._argv, stdout=-1)
         self.pid = self._process.pid
-        assert await self._process.stdout.readline() == b"synced\n"
+        try:
+            assert await self._process.stdout.readline() == b"synced\n"
+        except BaseException:
+            await self.__aexit__()
+            raise
         return self
 
     async def __aexit__(self, *_):

@@ -22,6 +22,8 @@ from muster_cli.local.fleet import MUSTER, deployed
 from muster_cli.local.processes import Processes, free_port
 from muster_hub import names
 from muster_hub.api import MemberCluster
+from muster_hub.bundles.api import Bundle
+from muster_hub.bundles.history import ControllerRevision
 from muster_hub.identity.authority import Authority
 from muster_kube.client import Client
 from muster_kube.conditions import find, is_true
@@ -362,10 +364,12 @@ class Fleet:
             leases = f"/apis/coordination.k8s.io/v1/namespaces/{names.NAMESPACE}/leases"
             await client.request("DELETE", leases)
             if await hub_api.is_installed(client):
-                await client.request("DELETE", MemberCluster.resource.path())
-                for member in await client.list(MemberCluster):
-                    with contextlib.suppress(ApiError):
-                        await client.patch(member, {"metadata": {"finalizers": None}})
+                await client.request("DELETE", ControllerRevision.resource.path(names.NAMESPACE))
+                for model in (MemberCluster, Bundle):
+                    await client.request("DELETE", model.resource.path())
+                    for found in await client.list(model):
+                        with contextlib.suppress(ApiError):
+                            await client.patch(found, {"metadata": {"finalizers": None}})
 
 
 def check_gate(member):

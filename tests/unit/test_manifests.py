@@ -14,7 +14,12 @@ from tests.harness.tools import DEPLOY, ROOT
 
 ROLES = {
     f"{each['kind']} `{each['metadata']['name']}`": each["rules"]
-    for each in (*HUB.manifests(), *AGENT.manifests(), *AGENT.manifests("read"))
+    for each in (
+        *HUB.manifests(),
+        *AGENT.manifests(),
+        *AGENT.manifests("read"),
+        *AGENT.manifests("namespace"),
+    )
     if each["kind"] in ("Role", "ClusterRole")
 }
 COLUMNS = ("apiGroups", "resources", "resourceNames", "verbs")

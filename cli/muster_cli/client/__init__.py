@@ -2,13 +2,25 @@
 
 from muster_cli.client.calls import Denied
 from muster_cli.client.fleet import Fleet, Listing, Where
-from muster_cli.client.results import Batch, Change, Event, Gaps, Interrupted, Item, Listed, Member
+from muster_cli.client.results import (
+    Batch,
+    Change,
+    Event,
+    Gaps,
+    Interrupted,
+    Item,
+    Listed,
+    Member,
+    Revision,
+)
 from muster_cli.client.rooms import Room, total
 from muster_cli.errors import Failure, Usage
+from muster_proto.query_pb2 import Delivery
 
 __all__ = [
     "Batch",
     "Change",
+    "Delivery",
     "Denied",
     "Event",
     "Failure",
@@ -19,6 +31,7 @@ __all__ = [
     "Listed",
     "Listing",
     "Member",
+    "Revision",
     "Room",
     "Usage",
     "Where",

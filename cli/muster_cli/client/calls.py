@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import grpc
 from google.protobuf.message import Message
@@ -12,13 +12,9 @@ from grpc import StatusCode
 from muster_cli.client.passes import Passes
 from muster_cli.errors import Failure, Usage
 from muster_proto.channel import Pass
-from muster_proto.query_pb2_grpc import InventoryStub
-
-if TYPE_CHECKING:
-    from muster_proto.query_pb2_grpc import InventoryAsyncStub
 
 A = TypeVar("A", bound=Message)
-Call: TypeAlias = Callable[["InventoryAsyncStub"], grpc.aio.UnaryStreamCall[Any, A]]
+Call: TypeAlias = Callable[[grpc.aio.Channel], grpc.aio.UnaryStreamCall[Any, A]]
 
 _FIRST_ANSWER_SECONDS = 15
 
@@ -55,7 +51,7 @@ async def _ask_any(credentials: Pass, call: Call[A], only: str | None) -> AsyncG
     cause = "it has no address"
     for address in (only,) if only else credentials.addresses:
         async with credentials.channel(address) as channel:
-            stream, answered = call(InventoryStub(channel)), False
+            stream, answered = call(channel), False
             try:
                 async with asyncio.timeout(_FIRST_ANSWER_SECONDS):
                     answer = await stream.read()

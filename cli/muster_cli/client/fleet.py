@@ -11,12 +11,31 @@ import msgspec
 
 from muster_cli.client.calls import A, Call, ask
 from muster_cli.client.passes import Passes
-from muster_cli.client.results import Batch, Change, Event, Gaps, Interrupted, Item, Listed, Member
+from muster_cli.client.results import (
+    Batch,
+    Change,
+    Event,
+    Gaps,
+    Interrupted,
+    Item,
+    Listed,
+    Member,
+    Revision,
+)
 from muster_cli.client.seen import Seen
 from muster_cli.errors import Failure
 from muster_kube.kubeconfig import Target
 from muster_proto.kinds import Kind, Reported, kind_of
-from muster_proto.query_pb2 import Members, Objects, Query, SurveyRequest
+from muster_proto.query_pb2 import (
+    DeliveriesRequest,
+    Delivery,
+    Members,
+    Objects,
+    Query,
+    RevisionsRequest,
+    SurveyRequest,
+)
+from muster_proto.query_pb2_grpc import BundlesStub, InventoryStub
 
 M = TypeVar("M", bound=Reported)
 
@@ -106,7 +125,9 @@ class Fleet:
         )
         found: Kind[Any]
         seen, listed = Seen(), False
-        async with aclosing(self._ask(lambda hub: hub.Find(query), watch=watch)) as answers:
+        async with aclosing(
+            self._ask(lambda hub: InventoryStub(hub).Find(query), watch=watch)
+        ) as answers:
             async for received in answers:
                 if isinstance(received, Failure):
                     yield Interrupted(str(received))
@@ -135,6 +156,29 @@ class Fleet:
         """All of them by name, now and after each change. An unchanged one `is` the same."""
         return self._survey(where, watch=True)
 
+    async def deliveries(
+        self, bundle: str = "", *, member: str = "", objects: bool = False
+    ) -> builtins.list[Delivery]:
+        """How bundles stand on members. With `objects`, each has a result for every object."""
+        request = DeliveriesRequest(bundle=bundle, member=member, objects=objects)
+        answers = ask(
+            self._passes, lambda hub: BundlesStub(hub).Deliveries(request), address=self._address
+        )
+        return [each async for each in answers]
+
+    async def revisions(self, bundle: str, *, content: bool = True) -> builtins.list[Revision]:
+        """Oldest first."""
+        from muster_hub.bundles.api import Content  # A query has no need of it.
+
+        request = RevisionsRequest(bundle=bundle, content=content)
+        answers = ask(
+            self._passes, lambda hub: BundlesStub(hub).Revisions(request), address=self._address
+        )
+        return [
+            Revision(each.id, each.number, msgspec.json.decode(each.content, type=Content))
+            async for each in answers
+        ]
+
     async def _survey(
         self, where: Where, *, watch: bool
     ) -> AsyncGenerator[dict[str, Member] | Interrupted]:
@@ -142,7 +186,9 @@ class Fleet:
 
         request, decode = SurveyRequest(members=_members(where), watch=watch), msgspec.json.decode
         members: dict[str, Member] = {}
-        async with aclosing(self._ask(lambda hub: hub.Survey(request), watch=watch)) as rolls:
+        async with aclosing(
+            self._ask(lambda hub: InventoryStub(hub).Survey(request), watch=watch)
+        ) as rolls:
             async for roll in rolls:
                 if isinstance(roll, Failure):
                     members = {}

@@ -9,6 +9,7 @@ from muster_proto.kinds import Kind, Reported
 
 if TYPE_CHECKING:
     from muster_hub.api import MemberCluster
+    from muster_hub.bundles.api import Content
 
 M = TypeVar("M", bound=Reported)
 
@@ -63,6 +64,13 @@ class Interrupted:
     """A watch has lost the hub and is reconnecting. Nothing is current until its next answer."""
 
     why: str
+
+
+@dataclass(frozen=True)
+class Revision:
+    id: str
+    number: int
+    content: "Content"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from muster_cli import progress
-from muster_cli.commands import check, dev, get, hub, join, member, members, overview
+from muster_cli.commands import bundle, check, dev, get, hub, join, member, members, overview
 from muster_cli.errors import Failure, Usage
 from muster_proto.version import VERSION
 
@@ -15,6 +15,7 @@ _SHARED_OPTIONS = ("--kubeconfig", "--context")
 app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 for commands in (dev.top_level, join.app, members.app, get.app, overview.app, check.app):
     app.add_typer(commands)
+app.add_typer(bundle.app, name="bundle")
 app.add_typer(hub.app, name="hub")
 app.add_typer(member.app, name="member")
 app.add_typer(dev.app, name="dev")

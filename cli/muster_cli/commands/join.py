@@ -6,10 +6,13 @@ import typer
 
 from muster_cli.commands import options
 from muster_cli.commands.options import (
+    AllowApply,
+    AllowNamespace,
     AllowRead,
     Context,
     DryRun,
     External,
+    HubAddress,
     Image,
     Kubeconfig,
     Labels,
@@ -67,6 +70,8 @@ def join(
     external: External = False,
     image_pull_secret: PullSecrets = None,
     allow_read: AllowRead = None,
+    allow_namespace: AllowNamespace = None,
+    allow_apply: AllowApply = None,
     label: Labels = None,
     replace: Replace = False,
     write_kubeconfig: WriteKubeconfig = None,
@@ -89,7 +94,8 @@ def join(
         raise Usage("say which cluster to join, with --member-context NAME")
     plan = joining.Plan(
         member=Target(member_kubeconfig or kubeconfig, member_context),
-        changes=options.workload(image, external, image_pull_secret) | options.grants(allow_read),
+        changes=options.workload(image, external, image_pull_secret)
+        | options.grants(allow_read, allow_namespace, allow_apply),
         write_kubeconfig=write_kubeconfig,
         timeout=options.seconds("--timeout", timeout) if wait else None,
     )
@@ -112,6 +118,11 @@ def leave(
     revoke: Annotated[
         bool, typer.Option("--revoke", help="End the enrolment even if deletionPolicy is Retain.")
     ] = False,
+    purge: Annotated[
+        bool, typer.Option("--purge", help="First delete what bundles have delivered to it.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before purging.")] = False,
+    hub_address: HubAddress = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -123,4 +134,12 @@ def leave(
     member = None
     if member_context or member_kubeconfig:
         member = Target(member_kubeconfig or kubeconfig, member_context)
-    run(leaving.leave(Target(kubeconfig, context), name, member=member, revoke=revoke))
+    purging = None
+    if purge:
+        from muster_cli.bundles.purging import Purge
+        from muster_cli.client import Fleet
+
+        fleet = Fleet(kubeconfig, context, hub_address=options.hub_address(hub_address))
+        purging = Purge(fleet, confirmed=yes)
+    hub = Target(kubeconfig, context)
+    run(leaving.leave(hub, name, member=member, revoke=revoke, purge=purging))

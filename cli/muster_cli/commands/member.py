@@ -6,6 +6,8 @@ import typer
 
 from muster_cli.commands import options
 from muster_cli.commands.options import (
+    AllowApply,
+    AllowNamespace,
     AllowRead,
     Context,
     External,
@@ -44,6 +46,8 @@ def upgrade(
     external: External = False,
     image_pull_secret: PullSecrets = None,
     allow_read: AllowRead = None,
+    allow_namespace: AllowNamespace = None,
+    allow_apply: AllowApply = None,
     write_kubeconfig: WriteKubeconfig = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -53,8 +57,30 @@ def upgrade(
     from muster_cli.running import run
     from muster_kube.kubeconfig import Target
 
-    changes = options.workload(image, external, image_pull_secret) | options.grants(allow_read)
+    changes = options.workload(image, external, image_pull_secret) | options.grants(
+        allow_read, allow_namespace, allow_apply
+    )
     run(member.upgrade(Target(kubeconfig, context), changes, write_kubeconfig))
+
+
+@app.command()
+def pause(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+    """Stop the agent from writing what bundles deliver. It goes on reporting."""
+    _set_paused(True, kubeconfig, context)
+
+
+@app.command()
+def resume(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+    """Let the agent write again."""
+    _set_paused(False, kubeconfig, context)
+
+
+def _set_paused(paused: bool, kubeconfig: Kubeconfig, context: Context) -> None:
+    from muster_cli.install import member
+    from muster_cli.running import run
+    from muster_kube.kubeconfig import Target
+
+    run(member.set_paused(Target(kubeconfig, context), paused))
 
 
 @app.command()

@@ -13,7 +13,8 @@ from muster_cli.errors import Usage
 from muster_cli.install.edits import SetEdit
 from muster_hub.names import check_member_name
 from muster_kube.durations import parse_seconds
-from muster_kube.names import check_label
+from muster_kube.names import check_label, is_dns_label
+from muster_member.names import NAMESPACE
 
 
 @contextmanager
@@ -95,9 +96,15 @@ def workload(
     }
 
 
-def grants(allow_read: list[str] | None) -> dict[str, object]:
+def grants(
+    allow_read: list[str] | None, allow_namespace: list[str] | None, allow_apply: bool | None
+) -> dict[str, object]:
     """Changes to the rights that a member's admin has added."""
-    return {"allow_read": _set_edit("--allow-read", allow_read, _check_readable)}
+    return {
+        "allow_read": _set_edit("--allow-read", allow_read, _check_readable),
+        "allow_namespace": _set_edit("--allow-namespace", allow_namespace, _check_writable),
+        "allow_apply": allow_apply,
+    }
 
 
 def _set_edit(option: str, given: list[str] | None, check: Callable[[str], None]) -> SetEdit:
@@ -111,6 +118,13 @@ def _set_edit(option: str, given: list[str] | None, check: Callable[[str], None]
         if both := added & withdrawn:
             raise ValueError(f"{min(both)} is both added and withdrawn")
     return SetEdit(added, withdrawn)
+
+
+def _check_writable(namespace: str) -> None:
+    if not is_dns_label(namespace):
+        raise ValueError(f"{namespace!r} is not the name of a namespace")
+    if namespace == NAMESPACE:
+        raise ValueError(f"{NAMESPACE} is the agent's own, and no bundle may write there")
 
 
 def _check_readable(name: str) -> None:
@@ -177,6 +191,17 @@ External = Annotated[
 PullSecrets = Annotated[
     list[str] | None,
     typer.Option("--image-pull-secret", metavar="NAME", help='A pull Secret. "" removes all.'),
+]
+AllowNamespace = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NS", help="Let bundles write ConfigMaps there. NS- withdraws that."),
+]
+AllowApply = Annotated[
+    bool | None,
+    typer.Option(
+        "--allow-apply/--no-allow-apply",
+        help="Let bundles write anything. This makes their authors cluster-admin on the member.",
+    ),
 ]
 AllowRead = Annotated[
     list[str] | None,

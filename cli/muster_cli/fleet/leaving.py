@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from typing import TYPE_CHECKING
 
 from muster_cli import progress
 from muster_cli.deadlines import deadline
@@ -17,11 +18,16 @@ from muster_kube.kubeconfig import Target
 from muster_kube.models import cluster_id
 from muster_kube.resource import Metadata
 
+if TYPE_CHECKING:
+    from muster_cli.bundles.purging import Purge
+
 _HUB_SECONDS = 30
 _MEMBER_SECONDS = 10
 
 
-async def leave(target: Target, name: str, *, member: Target | None, revoke: bool) -> None:
+async def leave(
+    target: Target, name: str, *, member: Target | None, revoke: bool, purge: "Purge | None"
+) -> None:
     async with contextlib.AsyncExitStack() as stack:
         hub_client = await stack.enter_async_context(Client(target))
         await hub.require_installed(hub_client)
@@ -29,6 +35,8 @@ async def leave(target: Target, name: str, *, member: Target | None, revoke: boo
         client = await stack.enter_async_context(Client(member)) if member else None
         reachable = client is not None and await _is_member(client, hub_client, name, found)
 
+        if purge and found:
+            await purge.run(hub_client, found)
         # Without its key, a retained enrolment would only stand in the cluster's way.
         await _remove(hub_client, name, found, revoke=revoke or client is not None)
         if client and not reachable:

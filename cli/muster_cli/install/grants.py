@@ -15,11 +15,19 @@ Manifests: TypeAlias = list[dict[str, Any]]
 
 class AgentOptions(Options, frozen=True, kw_only=True):
     allow_read: tuple[str, ...] = ()
+    allow_namespace: tuple[str, ...] = ()
+    allow_apply: bool = False
 
 
 def granted(options: AgentOptions, blank: Blanks) -> Iterator[dict[str, Any]]:
     if options.allow_read:
         yield from _reading(blank("read"), options.allow_read)
+    for namespace in options.allow_namespace:
+        for manifest in blank("namespace"):
+            manifest["metadata"]["namespace"] = namespace
+            yield manifest
+    if options.allow_apply:
+        yield from blank("apply")
 
 
 def _reading(manifests: Manifests, kinds: tuple[str, ...]) -> Manifests:

@@ -18,6 +18,7 @@ from muster_cli.install.installation import Installation, Options, only
 from muster_cli.output.writers import write_manifests
 from muster_hub import names
 from muster_hub.api import MemberCluster
+from muster_hub.bundles.api import Bundle
 from muster_hub.identity.record import SECRET_TYPE, Record
 from muster_hub.info import Settings
 from muster_kube.client import Client
@@ -90,10 +91,16 @@ async def install(
 async def uninstall(target: Target) -> None:
     async with Client(target) as client:
         await HUB.installed(client)
-        members = await client.list(MemberCluster) if await is_installed(client) else []
+        installed = await is_installed(client)
+        members = await client.list(MemberCluster) if installed else []
         if members:
             listed = _sample([member.metadata.name for member in members])
             raise Failure(f"the fleet still has {listed}. Remove each with: muster leave NAME")
+        if installed and (bundles := await client.list(Bundle)):
+            listed = _sample([bundle.metadata.name for bundle in bundles])
+            raise Failure(
+                f"the hub still has {listed}. Remove each with: muster bundle delete NAME"
+            )
         records = [
             Record.read(secret.metadata.labels.get(names.MEMBER_LABEL, ""), secret)
             for secret in await client.list(Secret, names.NAMESPACE)

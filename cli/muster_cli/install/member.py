@@ -10,7 +10,8 @@ from muster_cli.install.grants import AgentOptions, granted
 from muster_cli.install.installation import Installation
 from muster_kube.client import Client
 from muster_kube.kubeconfig import Target
-from muster_kube.models import ConfigMap, Secret
+from muster_kube.models import ConfigMap, Namespace, Secret, ServiceAccount
+from muster_kube.resource import Metadata
 from muster_member import names
 from muster_member.identity import Identity, Membership
 
@@ -34,12 +35,22 @@ async def prepare(
     """Checks, and changes nothing."""
     options = AGENT.changed(await AGENT.installed(client), changes)
     credentials.check_destination(kubeconfig, account=AGENT.account, image=options.image)
+    for namespace in options.allow_namespace:
+        if await client.get(Namespace, namespace) is None:
+            raise Failure(
+                f"{client.context.name} has no namespace {namespace}. "
+                f"Create it, or withdraw the grant with --allow-namespace {namespace}-"
+            )
     return options
 
 
 async def install(client: Client, options: AgentOptions, kubeconfig: Path | None) -> None:
     await AGENT.apply(client, AGENT.render(options))
     progress.done(f"Installed the agent on {client.context.name}")
+    if options.allow_apply:
+        progress.warn(
+            f"Whoever may write a Bundle on the hub is cluster-admin on {client.context.name}"
+        )
     if kubeconfig:
         await credentials.write_kubeconfig(
             client, kubeconfig, account=AGENT.account, namespace=AGENT.namespace
@@ -56,6 +67,20 @@ async def upgrade(target: Target, changes: Mapping[str, object], kubeconfig: Pat
         await install(client, await prepare(client, changes, kubeconfig), kubeconfig)
 
 
+async def set_paused(target: Target, paused: bool) -> None:
+    async with Client(target) as client:
+        where = client.context.name
+        if await client.get(ServiceAccount, AGENT.account, AGENT.namespace) is None:
+            raise Failure(f"{where} has no agent. Pass the member's --context")
+        if paused:
+            metadata = Metadata(name=names.PAUSE_CONFIG_MAP, namespace=names.NAMESPACE)
+            await client.apply(ConfigMap(metadata=metadata).manifest())
+            progress.done(f"The agent on {where} writes nothing until: muster member resume")
+        else:
+            await client.delete(ConfigMap.resource, names.PAUSE_CONFIG_MAP, names.NAMESPACE)
+            progress.done(f"The agent on {where} may write again")
+
+
 async def uninstall(target: Target) -> None:
     async with Client(target) as client:
         await AGENT.installed(client)
@@ -63,10 +88,13 @@ async def uninstall(target: Target) -> None:
 
 
 async def remove(client: Client) -> None:
+    ledgers = await client.list(ConfigMap, names.NAMESPACE, labels=names.LEDGER_LABEL)
     state = (
         (Secret.resource, names.INVITATION_SECRET),
         (Secret.resource, names.IDENTITY_SECRET),
         (ConfigMap.resource, names.STANDING_CONFIG_MAP),
+        (ConfigMap.resource, names.PAUSE_CONFIG_MAP),
+        *((ConfigMap.resource, ledger.metadata.name) for ledger in ledgers),
     )
     await AGENT.remove(client, state=state)
     progress.done(f"Removed the agent from {client.context.name}")

@@ -16,3 +16,31 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-agent-read}
 subjects:
   - {kind: ServiceAccount, name: muster-agent, namespace: muster-agent}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-agent-deliver # Repeated in each namespace of --allow-namespace.
+  labels: {app.kubernetes.io/part-of: muster, muster.dev/grant: namespace}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-agent-deliver
+  labels: {app.kubernetes.io/part-of: muster, muster.dev/grant: namespace}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-agent-deliver}
+subjects:
+  - {kind: ServiceAccount, name: muster-agent, namespace: muster-agent}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-agent-apply
+  labels: {app.kubernetes.io/part-of: muster, muster.dev/grant: apply}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects:
+  - {kind: ServiceAccount, name: muster-agent, namespace: muster-agent}

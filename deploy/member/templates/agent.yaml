@@ -21,5 +21,17 @@
 {{- else -}}
   {{- $objects = omit $objects "ClusterRole/muster-agent-read" "ClusterRoleBinding/muster-agent-read" -}}
 {{- end -}}
+{{- range $kind := list "Role" "RoleBinding" -}}
+  {{- $key := printf "%s/muster-agent-deliver" $kind -}}
+  {{- range $.Values.allowNamespaces -}}
+    {{- $copy := get $objects $key | deepCopy -}}
+    {{- $_ := set $copy.metadata "namespace" . -}}
+    {{- $_ := set $objects (printf "%s/%s" $key .) $copy -}}
+  {{- end -}}
+  {{- $_ := unset $objects $key -}}
+{{- end -}}
+{{- if not .Values.allowApply -}}
+  {{- $_ := unset $objects "ClusterRoleBinding/muster-agent-apply" -}}
+{{- end -}}
 
 {{- include "muster.print" $objects }}

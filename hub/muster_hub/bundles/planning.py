@@ -160,8 +160,10 @@ class Planner:
             if not (plan.removal.stage and leaving):
                 position = Position()
             leaving = plan.removal.admitted
+        if everything:  # The order also covers what was released, and outranks an earlier one.
+            leaving += [m for m in self.fleet if self._receipt(m) and m not in record.assigned]
         for member in leaving:
-            del record.assigned[member]
+            record.assigned.pop(member, None)
             vouched = everything or member in remembered.assigned  # No record, no deletion.
             record.removals[member] = Removal(
                 delete=delete and vouched, everything=everything, protected=spec.prune_protected

@@ -62,7 +62,7 @@ def render(revision: Revision, variant: Variant) -> dict[str, bytes]:
     content, values = revision.content, dict(variant[1])
     manifests = []
     for manifest in content.manifests:
-        declared = _normalised(manifest, content.namespace)
+        declared = normalised(manifest, content.namespace)
         try:
             patched = declared
             for override in map(content.overrides.__getitem__, variant[0]):
@@ -120,7 +120,7 @@ def title(manifest: Document) -> str:
     return f"{name} {key_of(meta.get('namespace') or '', meta['name'])}"
 
 
-def _normalised(manifest: Document, namespace: str) -> Document:
+def normalised(manifest: Document, namespace: str) -> Document:
     """Without what `kubectl get -o yaml` adds to an object."""
     title(manifest)
     meta = {key: value for key, value in manifest["metadata"].items() if key not in _SET_BY_SERVERS}

@@ -10,6 +10,7 @@ from grpc import StatusCode
 from muster_hub import names, rights
 from muster_hub.bundles.reconciler import Bundles
 from muster_hub.identity.callers import caller
+from muster_hub.link.courier import Courier
 from muster_hub.refusal import Refusal, answering
 from muster_kube.client import Client
 from muster_kube.reviews import Action, User, may
@@ -18,7 +19,8 @@ from muster_proto.certificates import Role
 
 
 class BundleService:
-    def __init__(self, client: Client, bundles: Bundles) -> None:
+    def __init__(self, client: Client, bundles: Bundles, courier: Courier) -> None:
+        self._courier = courier
         self._client = client
         self._bundles = bundles
 
@@ -44,6 +46,7 @@ class BundleService:
                             state=standing.state,
                             message=standing.message,
                             revision=receipt.revision if receipt else "",
+                            purged=self._courier.has_purged(member, name),
                             stale=not recipient.reachable,
                             results=receipt.results if receipt and request.objects else (),
                         )
@@ -61,7 +64,11 @@ class BundleService:
             for id, number in history.numbers(request.bundle).items():
                 if revision := history.get(request.bundle, id):
                     await context.write(
-                        query.Revision(id=id, number=number, content=revision.encoded)
+                        query.Revision(
+                            id=id,
+                            number=number,
+                            content=revision.encoded if request.content else b"{}",
+                        )
                     )
 
     async def _authorise(self, context: grpc.aio.ServicerContext[Any, Any], bundle: str) -> None:

@@ -69,6 +69,11 @@ class Courier:
         route = self._routes.get(member)
         return route is not None and bundle in route.sent
 
+    def has_purged(self, member: str, bundle: str) -> bool:
+        order, receipt = self._order(member, bundle), self.receipts.get(member, {}).get(bundle)
+        answered = receipt is None or (order is not None and order.id == receipt.id)
+        return member in self._purging and answered and not self.is_sending(member, bundle)
+
     async def serve(
         self,
         session: Session,

@@ -29,10 +29,10 @@ from muster_member.delivery.sightings import (
     sight,
 )
 from muster_proto.delivery_pb2 import Parcel, Result
+from muster_proto.kinds import PROTECTED_KINDS
 
 # An apply at this version creates an object that is absent, and conflicts with any that exists.
 _ONLY_IF_ABSENT = "1"
-_PROTECTED = ("Namespace", "CustomResourceDefinition.apiextensions.k8s.io", "PersistentVolumeClaim")
 _CUSTOM: Outcome = Result.CUSTOM, f"the member's admin has annotated it with {CUSTOM_ANNOTATION}"
 
 
@@ -91,7 +91,7 @@ class Applier:
         """For what the parcel no longer has. `None` means that it no longer exists."""
         place, prune = held.place, self.parcel.prune
         ordered = prune.everything or (held.revision in prune.revisions and not held.released)
-        spared = place.group_kind in _PROTECTED and not prune.protected
+        spared = place.group_kind in PROTECTED_KINDS and not prune.protected
         cached = self.sightings.cached(place)
         if held.released and (spared or not ordered) and cached and cached.uid == held.uid:
             return _left(spared=spared)

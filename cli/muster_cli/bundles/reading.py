@@ -1,0 +1,120 @@
+"""Reads manifests from files, folders and standard input, as kubectl does."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from muster_cli.errors import Failure
+from muster_hub.bundles.rendering import Document, RenderError, title
+from muster_proto.limits import PARCEL_BYTES
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+# Room for comments and indentation around the largest bundle.
+_FILE_BYTES = 8 * PARCEL_BYTES
+_TAG = "tag:yaml.org,2002:"
+_DIGITS = "[0-9][0-9_]*"
+
+
+class _Loader(yaml.CSafeLoader):
+    """Plain scalars mean what they do to kubectl: `y` is true, and `12:30` and dates are text."""
+
+    yaml_implicit_resolvers: Any = {}  # noqa: RUF012
+    bool_values: ClassVar[dict[str, bool]] = yaml.SafeLoader.bool_values | {"y": True, "n": False}
+
+
+for _type, _pattern in {
+    "null": "~|null|Null|NULL|",
+    "bool": "[yYnN]|yes|Yes|YES|no|No|NO|true|True|TRUE|false|False|FALSE|on|On|ON|off|Off|OFF",
+    "int": "[-+]?(?:0b[01_]+|0x[0-9a-fA-F_]+|0o?[0-7_]+|0|[1-9][0-9_]*)",
+    "float": rf"[-+]?(?:{_DIGITS}(?:\.[0-9_]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
+    "merge": "<<",
+}.items():
+    _Loader.add_implicit_resolver(_TAG + _type, re.compile(f"(?:{_pattern})$"), None)
+
+
+def read_manifests(sources: Sequence[str], *, recursive: bool) -> list[Document]:
+    manifests: list[Document] = []
+    for source in sources:
+        for name, data in _files(source, recursive=recursive):
+            try:
+                manifests += _flattened(_documents(data))
+            except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+                raise Failure(f"{name}: {' '.join(str(error).split())}") from error
+    if (
+        not manifests
+    ):  # As when the command before a pipe has failed. With prune, it would delete all.
+        raise Failure(f"there is no manifest in {', '.join(sources)}. Nothing was changed")
+    return manifests
+
+
+def _files(source: str, *, recursive: bool) -> Iterator[tuple[str, bytes]]:
+    paths = [Path(source)]
+    try:
+        if source != "-" and paths[0].is_dir():
+            found = paths[0].rglob("*") if recursive else paths[0].iterdir()
+            paths = sorted(path for path in found if path.suffix in _SUFFIXES and path.is_file())
+        for path in paths:
+            with sys.stdin.buffer if source == "-" else path.open("rb") as file:
+                name, data = (
+                    "standard input" if source == "-" else str(path),
+                    file.read(_FILE_BYTES + 1),
+                )
+            if len(data) > _FILE_BYTES:
+                raise Failure(
+                    f"{name} is too large: a bundle holds {PARCEL_BYTES:,} bytes. Split it"
+                )
+            yield name, data
+    except OSError as error:
+        raise Failure(f"cannot read {error.filename or source}: {error.strerror}") from error
+
+
+def _documents(data: bytes) -> list[Any]:
+    text = data.decode(json.detect_encoding(data))
+    try:
+        return list(_json_stream(text))
+    except json.JSONDecodeError:
+        return [_as_json(document) for document in yaml.load_all(text, _Loader)]
+
+
+def _json_stream(text: str) -> Iterator[Any]:
+    decoder = json.JSONDecoder(parse_constant=int)  # NaN is no number to Kubernetes either.
+    while text := text.lstrip():
+        document, end = decoder.raw_decode(text)
+        yield document
+        text = text[end:]
+
+
+def _as_json(document: Any) -> Any:
+    """Keys become text. Aliases are written out, but only up to the limit."""
+    pieces, size = [], 0
+    for piece in json.JSONEncoder(ensure_ascii=False, allow_nan=False).iterencode(document):
+        pieces.append(piece)
+        if (size := size + len(piece)) > 2 * PARCEL_BYTES:
+            raise ValueError(f"it is too large: a bundle holds {PARCEL_BYTES:,} bytes. Split it")
+    return json.loads("".join(pieces), parse_float=_number)
+
+
+def _number(text: str) -> int | float:
+    return int(value) if (value := float(text)).is_integer() and abs(value) < 2**53 else value
+
+
+def _flattened(documents: list[Any]) -> Iterator[Document]:
+    for document in documents:
+        if document in (None, {}):
+            continue
+        if not isinstance(document, dict):
+            raise RenderError("it holds something that is not a Kubernetes object")
+        kind = str(document.get("kind"))
+        if kind.endswith("List") and isinstance(document.get("items", 0), list | None):
+            # The items of a typed list, as from an API server, do not repeat their kind.
+            implied = {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
+            items = document["items"] or []
+            yield from _flattened([implied | i if isinstance(i, dict) else i for i in items])
+        else:
+            title(document)
+            yield document

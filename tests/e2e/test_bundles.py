@@ -1,0 +1,52 @@
+"""A bundle's whole life, through the CLI."""
+
+import json
+
+from muster_kube.models import ConfigMap
+from tests.harness import bundles
+from tests.harness.bundles import config_map, data_on
+from tests.harness.waiting import eventually
+
+
+async def test_a_bundle_is_delivered_repaired_changed_rolled_back_and_pruned(fleet):
+    await fleet.start()
+    member = fleet.member()
+    namespace = await member.namespace()
+    await member.join("--allow-namespace", namespace, "--label", "region=eu")
+
+    async def apply(command, *args, **data):
+        manifest = json.dumps(config_map("settings", namespace, **data)).encode()
+        return await fleet.muster("bundle", command, "base", "-f", "-", *args, input=manifest)
+
+    await apply("apply", "--wait", where="${member.labels.region}", shell="${HOME}")
+    first = {"where": "eu", "shell": "${HOME}"}
+    assert await data_on(member, "settings", namespace) == first
+
+    live = await member.client.get(ConfigMap, "settings", namespace)
+    await member.client.patch(live, {"data": {"where": "edited"}})
+
+    async def is_repaired():
+        return await data_on(member, "settings", namespace) == first
+
+    await eventually(is_repaired)
+
+    assert "+  where: ${member.x}" in (await apply("diff", where="${member.x}")).out
+    await apply("apply", "--wait", where="${member.name}")
+    assert await data_on(member, "settings", namespace) == {"where": member.name}
+    await fleet.muster("bundle", "rollback", "base", "--wait")
+    assert await is_repaired()
+    assert (await bundles.until(fleet, "base")).status.revision == 3
+    assert await bundles.results(fleet, "base", member) == {
+        f"ConfigMap {namespace}/settings": ("Ready", "")
+    }
+    assert (await fleet.muster("bundle", "list")).out.splitlines()[1].split()[:3] == [
+        "base",
+        "3",
+        "1/1",
+    ]
+
+    await fleet.muster("bundle", "delete", "base")
+    assert await is_repaired(), "by default nothing is deleted"
+    assert "Released on 1" in (await fleet.muster("bundle", "list")).out
+    await fleet.muster("bundle", "delete", "base", "--prune")
+    assert await data_on(member, "settings", namespace) is None

@@ -27,7 +27,7 @@ from muster_kube.watch import (
 from muster_member.others import OtherSource
 from muster_member.usage import Tally
 from muster_proto import link_pb2 as link
-from muster_proto.kinds import KINDS, NODES, PODS, SERVICE_CIDRS, kind_of
+from muster_proto.kinds import KINDS, NAMESPACES, NODES, PODS, SERVICE_CIDRS, kind_of
 from muster_proto.limits import DEFAULT_HEARTBEAT_SECONDS, MAX_CIDRS, OBJECTS_PER_KIND
 from muster_proto.names_pb2 import Names
 
@@ -82,15 +82,7 @@ class Watchers:
         self.config = config
         logs.set_level(config.log_level)
         log.info("applying the agent config", revision=config.revision)
-        ignored = frozenset(config.ignored_namespaces)
-        selections: dict[str, Selection[Any]] = {
-            watch.kind: Selection(
-                labels=watch.label_selector,
-                fields=watch.field_selector,
-                ignored_namespaces=frozenset() if watch.kind in _UNNAMESPACED else ignored,
-            )
-            for watch in config.watches
-        }
+        selections = {watch.kind: _selection(watch, config) for watch in config.watches}
         for name in self._others.keys() - selections.keys():
             self._others.pop(name)[1].cancel()
             del self.informers[name]
@@ -196,6 +188,17 @@ class Watchers:
         """Has the listener look at the state again."""
         if self.listener:
             self.listener.state_changed()
+
+
+def _selection(watch: link.AgentConfig.Watch, config: link.AgentConfig) -> Selection[Any]:
+    fields, ignored = [watch.field_selector], config.ignored_namespaces
+    if watch.kind == NAMESPACES.id:
+        fields += (f"metadata.name!={namespace}" for namespace in ignored)
+    return Selection(
+        labels=watch.label_selector,
+        fields=",".join(filter(None, fields)),
+        ignored_namespaces=frozenset(() if watch.kind in _UNNAMESPACED else ignored),
+    )
 
 
 def _merged(cidrs: list[str]) -> list[str]:

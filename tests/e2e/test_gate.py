@@ -48,6 +48,8 @@ async def test_a_snapshot_that_is_still_on_its_way_keeps_the_gate_shut_and_shows
         await samples.create(
             member.client, samples.pod(f"big-{number}", namespace, image="x" * 30_000)
         )
+    await member.until("AccessGranted")
+    await member.configure("heartbeatPeriod: 1m")  # The stall must not end the session.
     fleet.relay.rate = 100_000
     member.spawn()
 

@@ -36,7 +36,7 @@ async def run(stage):
 
 @contextlib.asynccontextmanager
 async def _arrivals(member, namespace):
-    """Yields a function from a name and a value to the future moment at which a watch shows them."""
+    """Yields a function from a name and a value to the moment at which a watch shows them."""
     moments = defaultdict(asyncio.get_running_loop().create_future)
 
     def notice(event):

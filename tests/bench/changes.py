@@ -5,10 +5,15 @@ import contextlib
 import itertools
 import json
 import time
+from pathlib import Path
+
+import grpc
 
 from muster_kube.watch import protobuf_source
 from muster_kube.wire import PROTOBUF
+from muster_proto.envelope_pb2 import Envelope, WatchEvent
 from muster_proto.kinds import PODS
+from muster_proto.objects_pb2 import Pod
 from tests.bench import pods
 
 _counter = itertools.count(1)
@@ -39,6 +44,34 @@ async def _patch(client, namespace, where, path, value):
         content_type="application/json-patch+json",
         accept=PROTOBUF,
     )
+
+
+@contextlib.asynccontextmanager
+async def through_etcd(cluster, client, targets):
+    """Yields a change like `restart` that is stored straight in etcd, for the API server to serve.
+
+    On two cores an API server cannot take 500 writes of such pods a second, but it can watch them.
+    """
+    flags = dict(flag.split("=", 1) for flag in cluster.etcd.api_server_flags)
+    pems = (Path(flags[f"--etcd-{each}file"]).read_bytes() for each in ("ca", "key", "cert"))
+    requests = {}
+    for namespace, name in targets:
+        path = f"/api/v1/namespaces/{namespace}/pods/{name}"
+        body = await client.request("GET", path, accept=PROTOBUF)
+        envelope = Envelope.FromString(body[4:])
+        pod = Pod.FromString(envelope.raw)
+        pod.status.container_statuses[0].restart_count = 1000 + next(_counter)
+        envelope.raw = pod.SerializeToString()
+        # A PutRequest has the key in field 1 and the value in field 2, as these two messages do.
+        key = WatchEvent.Object(raw=f"/{cluster.name}/pods/{namespace}/{name}".encode())
+        value = Envelope(raw=body[:4] + envelope.SerializeToString())
+        requests[name] = key.SerializeToString() + value.SerializeToString()
+
+    address = flags["--etcd-servers"].removeprefix("https://")
+    async with grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(*pems)) as channel:
+        put = channel.unary_unary("/etcdserverpb.KV/Put")
+        await channel.channel_ready()
+        yield lambda _, __, name: put(requests[name])
 
 
 async def paced(change, client, targets, *, per_second):

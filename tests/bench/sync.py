@@ -46,9 +46,10 @@ async def _peers(member, targets):
         async with Peer(name, kubeconfig, PODS) as peer:
             measured[name] = cpu(peer.pid), peak_mb(peer.pid)
             if name == "informer":
-                await settle()
-                before = cpu(peer.pid)
-                await changes.paced(changes.restart, member.client, targets, per_second=_RATE)
+                async with changes.through_etcd(member.cluster, member.client, targets) as change:
+                    await settle()
+                    before = cpu(peer.pid)
+                    await changes.paced(change, member.client, targets, per_second=_RATE)
 
                 async def has_all(peer=peer):
                     return await peer.updates() >= len(targets)
@@ -76,23 +77,21 @@ async def _first_sync(fleet, member, _, peers):
     yield Figure("first sync, agent start to ReadyToJoin", "s", seconds)
 
 
-async def _delays(fleet, member, targets, per_second):
+async def _delays(fleet, member, targets, per_second, change):
     async with (
         changes.muster_watch(fleet, PODS) as through_muster,
         changes.direct_watch(member.client) as direct,
     ):
         await settle()
         before = cpu(member.process.pid)
-        began, rate = await changes.paced(
-            changes.restart, member.client, targets, per_second=per_second
-        )
+        began, rate = await changes.paced(change, member.client, targets, per_second=per_second)
         await eventually(lambda: len(through_muster) == len(direct) == len(targets))
         used = cpu(member.process.pid) - before
     return changes.delays(began, through_muster), changes.delays(began, direct), rate, used
 
 
 async def _one_change(fleet, member, targets, _):
-    ours, theirs, _, _ = await _delays(fleet, member, targets[:200], 20)
+    ours, theirs, _, _ = await _delays(fleet, member, targets[:200], 20, changes.restart)
     ours, theirs = statistics.median(ours), statistics.median(theirs)
     yield Figure(
         "a change, to its line from `get -w`, median", "ms", ours, "direct watch", theirs, 3
@@ -100,7 +99,8 @@ async def _one_change(fleet, member, targets, _):
 
 
 async def _churn(fleet, member, targets, peers):
-    ours, theirs, rate, used = await _delays(fleet, member, targets, _RATE)
+    async with changes.through_etcd(member.cluster, member.client, targets) as change:
+        ours, theirs, rate, used = await _delays(fleet, member, targets, _RATE, change)
     work = f"{_CHURN:,} changes at {rate:.0f} a second"
     yield Figure(f"{work}, agent CPU", "s", used, "SharedInformer", peers["churn"], 1 / 3)
     ours, theirs = percentile(ours, 0.99), percentile(theirs, 0.99)

@@ -139,13 +139,20 @@ async def test_a_members_own_config_is_never_written_and_is_applied_live(fleet):
     agent = member.spawn()
     await shows("web", "web-2")
 
-    # The default reports all six kinds, kube-system included.
+    # The default reports every built-in kind, kube-system included.
     await member.patch(configMapName=None)
     await until_rendered(member)
     await until_kinds(member, **dict.fromkeys(KINDS, "Current"))
     await shows("web", "web-2", "db", "dns")
     setbacks = await member.metric("muster_agent_setbacks_total")
 
+    assert {"default", "kube-system"} <= (await member.inventory("namespaces")).keys()
+    await member.configure("ignoredNamespaces: [kube-system]")
+
+    async def hides_the_namespace_itself():
+        return {"default", "kube-system"} & (await member.inventory("ns")).keys() == {"default"}
+
+    await eventually(hides_the_namespace_itself)
     await member.configure("kinds: [pods]\nignoredNamespaces: [kube-system]")
     await member.until("ConfigApplied")
     await shows("web", "web-2", "db")

@@ -58,7 +58,7 @@ class Cluster:
         self.serving_key = serving.key
         self.target = Target(kubeconfig, name)
 
-        self._etcd = etcd
+        self.etcd = etcd
         self._processes = processes
         self._running: list[Process] = []
         self._api_server = [
@@ -96,12 +96,12 @@ class Cluster:
         self._running.append(self._processes.start(f"{self.name}-{program}", argv, env={}))
 
     async def _until(self, client: Client, path: str) -> None:
-        await until_ready(partial(_answers, client, path), self._etcd.process, *self._running)
+        await until_ready(partial(_answers, client, path), self.etcd.process, *self._running)
 
     def _api_server_flags(self, folder: Path) -> list[str]:
         signing_key = write_signing_key(folder / "service-accounts.key")
         return [
-            *self._etcd.api_server_flags,
+            *self.etcd.api_server_flags,
             f"--etcd-prefix=/{self.name}",
             "--bind-address=127.0.0.1",
             f"--secure-port={self.port}",

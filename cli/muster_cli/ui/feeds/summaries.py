@@ -17,6 +17,8 @@ JOIN_PATH = (
     ConditionType.READY_TO_JOIN,
     ConditionType.JOINED,
 )
+# The other gaps are about figures, and a member that has one of those may well be healthy.
+_OUT_OF_CONTACT = "is out of contact"
 
 
 class State(StrEnum):
@@ -111,6 +113,9 @@ def _state(member: Member, steps: list[Step]) -> tuple[State, str]:
         return State.SUSPENDED, ""
     unmet = next((step for step in steps if step.status != "True"), None)
     if unmet is None:
+        # A hub that has just started leaves conditions alone while it waits for agents to return.
+        if member.gap == _OUT_OF_CONTACT:
+            return State.UNREACHABLE, "NotConnected"
         return State.HEALTHY, ""
     if unmet.type in JOIN_PATH:
         return State.UNJOINED, unmet.reason

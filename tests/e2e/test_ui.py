@@ -1,6 +1,7 @@
 """`muster ui`, in headless Chromium."""
 
 import asyncio
+import contextlib
 import json
 import re
 from pathlib import Path
@@ -15,8 +16,9 @@ from muster_cli.client import Change
 from muster_cli.local import samples
 from muster_cli.ui.server import serving
 from muster_kube.conditions import Verdict
-from tests.harness import standin
-from tests.harness.browser import chromium, find_chromium
+from tests.harness import bundles, standin
+from tests.harness.accounts import create_account
+from tests.harness.browser import INSTALL_SECONDS, chromium, find_chromium
 from tests.harness.fleet import Fleet
 from tests.harness.waiting import eventually
 
@@ -24,7 +26,7 @@ MARKUP = "<img/src=x/onerror=alert(1)>"
 SILENT = Verdict(None, "Disconnected", "The agent is gone.")
 
 # The first test may have to install Chromium.
-pytestmark = pytest.mark.timeout(600)
+pytestmark = pytest.mark.timeout(INSTALL_SECONDS + 240)
 expect.set_options(timeout=30_000)
 
 
@@ -50,7 +52,7 @@ async def edge(fleet_clusters, tmp_path_factory):
     hub, *members = fleet_clusters
     async with Fleet(tmp_path_factory.mktemp("ui"), hub, members) as fleet:
         await fleet.start()
-        yield await fleet.member().join("--label", "env=prod")
+        yield await fleet.member().join("--label", "env=prod", "--allow-namespace", "default")
 
 
 async def start_ui(fleet, *args, env=None):
@@ -149,7 +151,7 @@ async def test_a_search_is_live_and_has_a_link(page, ui, edge):
 
     await page.get_by_label("Kind").fill("secrets")
     await page.get_by_role("button", name="Search").click()
-    await expect(page.get_by_role("alert")).to_contain_text("No member reports 'secrets'")
+    await expect(page.get_by_role("alert")).to_contain_text("Secrets are never reported")
 
 
 async def test_markup_from_a_cluster_stays_text(page, ui, edge):
@@ -180,6 +182,60 @@ async def test_markup_from_a_cluster_stays_text(page, ui, edge):
     await edge.until("ConfigApplied")
 
 
+async def test_a_bundle_is_followed_from_the_list_down_to_its_objects(page, ui, edge):
+    def table(name):
+        return rows(page.get_by_role("region", name=name))
+
+    await enter(page, ui, "bundles")
+    await expect(page.get_by_text("No bundle has a member yet")).to_be_visible()
+    good = bundles.config_map("shown", "default", key="value")
+    await bundles.put(edge.fleet, "site", good)
+    await expect(page.get_by_role("img", name="1 member: 1 Ready")).to_be_visible()
+    for key in ("/", "Tab", "Tab", "Enter"):
+        await page.keyboard.press(key)
+    await expect(table("Members")).to_have_text([re.compile(f"^{edge.name}.*1✓Ready$")])
+    await expect(table("Objects")).to_have_count(0)
+
+    bad = bundles.config_map("refused", "default", **{MARKUP: "is no key"})
+    await bundles.put(edge.fleet, "site", good, bad)
+    await expect(table("Members")).to_contain_text(["2✕Failed"])
+    await expect(table("Objects")).to_contain_text([MARKUP, "ConfigMap default/shown"])
+    assert await page.locator("main img").count() == 0
+
+    await table("Members").get_by_role("link").press("Enter")
+    await expect(page).to_have_url(link(ui, f"bundle?name=site&member={edge.name}"))
+    await page.reload()
+    await expect(table("Objects")).to_have_count(2)
+    await bundles.put(edge.fleet, "site", good)
+    await expect(table("Members")).to_contain_text(["3✓Ready"])
+    await expect(table("Objects")).to_contain_text(["default/shown✓Ready"])
+
+    await page.get_by_role("link", name="Bundles").click()
+    await expect(rows(page)).to_contain_text(["site"])
+    await edge.fleet.muster("bundle", "delete", "site", "--prune")
+    await expect(rows(page)).to_have_count(0)
+
+
+async def test_without_the_right_to_read_bundles_the_rest_still_works(page, edge, tmp_path):
+    viewer = await edge.fleet.client.request(
+        "GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/muster-viewer"
+    )
+    rules = [
+        rule | {"resources": others}
+        for rule in json.loads(viewer)["rules"]
+        if (others := [each for each in rule["resources"] if each != "bundles"])
+    ]
+    account = await create_account(edge.fleet.cluster, "no-bundles", tmp_path / "k", role=rules)
+    process, url = await start_ui(edge.fleet, "--kubeconfig", account.kubeconfig)
+    await enter(page, url, "bundles")
+    await expect(page.get_by_role("alert")).to_contain_text("may not list bundles")
+    await page.get_by_role("link", name="Fleet").click()
+    await expect(rows(page)).to_contain_text([edge.name])
+    await expect(page.get_by_role("alert")).to_be_empty()
+    process.terminate()
+    assert await process.wait() == 0
+
+
 async def test_it_follows_light_and_dark(page, ui):
     await enter(page, ui)
     for scheme, paper, ink in (
@@ -204,7 +260,7 @@ async def test_only_its_own_page_with_the_token_is_answered(page, ui):
 
     assert await status(bearer) == 200
     assert await status(bearer, method="POST") == 405
-    for path in ("/api/fleet", "/api/member", "/api/search"):
+    for path in ("/api/fleet", "/api/member", "/api/search", "/api/bundles", "/api/bundle"):
         assert await status({}, path) == 401
     assert await status({"Authorization": "Bearer wröng"}) == 401
     for foreign in (
@@ -267,6 +323,8 @@ async def test_a_dead_hub_does_not_look_healthy_and_stale_rows_are_marked(page, 
         await expect(each.get_by_role("alert")).to_be_empty()
     await expect(search.locator(".notice")).to_contain_text(f"{edge.name} is out of contact")
     await expect(rows(search)).to_contain_text(["stale"])
+    await expect(rows(page)).to_contain_text(["Out of contact NotConnected"])
+    await expect(page.locator("h1")).to_contain_text("1 member needs attention")
 
     edge.spawn()
     await expect(rows(search)).to_have_text([re.compile(f"^{edge.name}default")])
@@ -308,19 +366,54 @@ async def test_a_thousand_members_show_trouble_first_and_keep_the_focus(page, th
         await expect(rows(page)).to_have_count(1)
 
 
-async def test_only_the_members_that_changed_are_sent(thousand):
-    async with serving(thousand, 0) as url, aiohttp.ClientSession(read_bufsize=2**22) as session:
+async def test_a_bundle_on_a_thousand_members_shows_its_one_failure(page, thousand):
+    for name in thousand.members:
+        thousand.deliver(name, "Ready")
+    async with serving(thousand, 0) as url:
+        await enter(page, url, "bundle?name=base")
+        await expect(rows(page)).to_have_count(100)
+        await page.get_by_role("link", name="edge-0049").press("ArrowDown")
+        thousand.deliver("edge-0900", "Failed")
+        bar = page.get_by_role("img", name="1,000 members: 999 Ready, 1 Failed")
+        await expect(bar).to_have_text("✓" * 20 + "✕")
+        await expect(rows(page).first).to_contain_text("edge-0900")
+        await expect(page.get_by_role("link", name="edge-0050")).to_be_focused()
+        await page.get_by_label("Filter members").fill("ready edge-099")
+        await expect(rows(page)).to_have_count(10)
+    assert thousand.asked_for_objects == {"edge-0900"}
+
+
+@contextlib.asynccontextmanager
+async def following(fleet, path):
+    """Yields a function that reads the feed's next message."""
+    async with serving(fleet, 0) as url, aiohttp.ClientSession(read_bufsize=2**22) as session:
         base, _, token = url.partition("#token=")
-        feed = await session.get(f"{base}api/fleet", headers={"Authorization": f"Bearer {token}"})
+        feed = await session.get(f"{base}api/{path}", headers={"Authorization": f"Bearer {token}"})
 
-        async def changed():
+        async def message():
             await feed.content.readuntil(b"event: message\ndata: ")
-            return [each["name"] for each in json.loads(await feed.content.readline())["changed"]]
+            return json.loads(await feed.content.readline())
 
-        assert len(await changed()) == 1000
+        yield message
+
+
+async def test_only_the_members_that_changed_are_sent(thousand):
+    async with following(thousand, "fleet") as message:
+        assert len((await message())["changed"]) == 1000
         thousand.put(standin.member("edge-0001"))
         thousand.put(standin.member("edge-0002", Healthy=SILENT))
-        assert await changed() == ["edge-0002"]
+        assert [each["name"] for each in (await message())["changed"]] == ["edge-0002"]
+
+
+async def test_only_the_deliveries_that_changed_are_sent(thousand):
+    for name in thousand.members:
+        thousand.deliver(name, "Waiting")
+    async with following(thousand, "bundle?name=base") as message:
+        assert len((await message())["members"]["changed"]) == 1000
+        thousand.deliver("edge-0002", "Ready")
+        del thousand.delivered["edge-0003"]
+        news = (await message())["members"]
+        assert (list(news["changed"]), news["gone"]) == (["edge-0002"], ["edge-0003"])
 
 
 async def test_a_large_answer_is_capped_and_says_so(page, thousand):

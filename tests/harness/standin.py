@@ -3,7 +3,7 @@
 import asyncio
 from datetime import UTC, datetime
 
-from muster_cli.client import Batch, Change, Gaps, Listed, Member
+from muster_cli.client import Batch, Change, Delivery, Gaps, Listed, Member
 from muster_hub.api import ConditionType, Figures, MemberCluster, MemberStatus, Resources
 from muster_kube.conditions import Verdict, set_conditions
 from muster_kube.resource import Metadata
@@ -39,6 +39,8 @@ class StandIn:
         self.members = {each.name: each for each in members}
         self.pods_each = pods_each
         self.changes = asyncio.Queue()
+        self.delivered = {}
+        self.asked_for_objects = set()
         self._changed = asyncio.Event()
 
     def put(self, member):
@@ -48,6 +50,18 @@ class StandIn:
     def remove(self, name):
         del self.members[name]
         self._changed.set()
+
+    def deliver(self, member, state):
+        """Sets how the one bundle, `base`, stands on a member."""
+        self.delivered[member] = Delivery(bundle="base", member=member, state=state)
+
+    async def deliveries(self, bundle="", *, member="", objects=False):
+        if objects:
+            self.asked_for_objects.add(member)
+        return [each for name, each in self.delivered.items() if member in ("", name)]
+
+    async def revisions(self, bundle, *, content):
+        return []
 
     async def watch_members(self):
         while True:

@@ -36,6 +36,11 @@ export function card(title, ...children) {
   return h("section", { class: "card", "data-key": title }, h("h2", {}, title), children);
 }
 
+export function listCard(title, field, list) {
+  const heading = h("div", { class: "spread" }, h("h2", {}, title), field);
+  return h("section", { class: "card" }, heading, list);
+}
+
 export function table(label, headers, rows) {
   const head = h(
     "tr",

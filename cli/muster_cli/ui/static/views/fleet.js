@@ -2,13 +2,16 @@
 
 import { gauges, meter, nameOf } from "../capacity.js";
 import { h, update } from "../dom.js";
+import { filterField, matches } from "../filtering.js";
 import { linkTo } from "../links.js";
+import { pager } from "../paging.js";
 import {
   STATES,
   badge,
   card,
   chips,
   count,
+  listCard,
   mark,
   memberLink,
   muted,
@@ -22,7 +25,6 @@ import {
 
 export const label = "Fleet";
 
-const PAGE = 100;
 const ORDER = Object.keys(STATES);
 const HEADERS = ["Member", "State", "Join path", "Version", "Nodes", "Pods"];
 // The rest are on each member's page.
@@ -31,30 +33,21 @@ const MOST_BARS = 4;
 export function open(params) {
   const members = new Map();
   const filter = { text: params.text ?? "", state: params.state ?? "" };
-  let [bars, live, limit] = [null, false, PAGE];
+  let [bars, live] = [null, false];
 
   const glance = h("div", { class: "stack" }, h("h1", {}, "Fleet"));
-  const list = h("div", {});
-  const field = h("input", {
-    type: "search",
-    value: filter.text,
-    placeholder: "Filter by name, label or reason",
-    "aria-label": "Filter members",
-    "aria-keyshortcuts": "/",
-    oninput: () => refilter({ text: field.value }),
-  });
+  const list = pager("member");
+  const field = filterField(
+    "Filter members",
+    "Filter by name, label or reason",
+    filter.text,
+    (text) => refilter({ text }),
+  );
 
   function refilter(change) {
     history.replaceState(null, "", linkTo("fleet", Object.assign(filter, change)));
-    limit = PAGE;
+    list.rewind();
     if (bars) draw(live);
-  }
-
-  function showMore() {
-    const firstNew = limit;
-    limit += PAGE;
-    draw(live);
-    list.querySelectorAll("tbody a")[firstNew].focus();
   }
 
   function tile(state, all) {
@@ -87,18 +80,7 @@ export function open(params) {
       card("Capacity", gauges(bars), caveats(all)),
     );
     const found = all.filter(matcher(filter)).sort(troubleFirst);
-    const shown = found.slice(0, limit);
-    update(
-      list,
-      shown.length > 0 && membersTable(shown, bars, live),
-      h(
-        "p",
-        { class: "note" },
-        `Showing ${number(shown.length)} of ${count(all.length, "member")}. `,
-        found.length > limit &&
-          h("button", { onclick: showMore }, `Show more (${number(found.length - limit)} left)`),
-      ),
-    );
+    list.show(found, all.length, (shown) => membersTable(shown, bars, live));
   }
 
   function receive(news, first) {
@@ -108,13 +90,7 @@ export function open(params) {
     bars = news.bars;
   }
 
-  const heading = h("div", { class: "spread" }, h("h2", {}, "Members"), field);
-  const element = h(
-    "div",
-    { class: "stack" },
-    glance,
-    h("section", { class: "card" }, heading, list),
-  );
+  const element = h("div", { class: "stack" }, glance, listCard("Members", field, list.element));
   return { title: label, element, receive, draw };
 }
 
@@ -153,13 +129,9 @@ function caveats(all) {
 }
 
 function matcher({ text, state }) {
-  const words = text.toLowerCase().split(/\s+/);
-  return (member) => {
-    const about = [member.name, member.reason, member.version, ...member.labels]
-      .join(" ")
-      .toLowerCase();
-    return (!state || member.state === state) && words.every((word) => about.includes(word));
-  };
+  return (member) =>
+    (!state || member.state === state) &&
+    matches(text, [member.name, member.reason, member.version, ...member.labels]);
 }
 
 function troubleFirst(one, other) {

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 
 import psutil
@@ -35,6 +36,7 @@ async def test_the_demo_gives_its_tour_stays_up_and_leaves_nothing_after_ctrl_c(
     )
     try:
         tour = (await demo.stdout.readuntil(b"export KUBECONFIG=")).decode()
+        suggested = (await demo.stdout.readuntil(b"--image hello")).decode()
         started = psutil.Process(demo.pid).children(recursive=True)
         listening = {c.laddr.ip for each in started for c in each.net_connections() if c.laddr}
     finally:
@@ -47,7 +49,18 @@ async def test_the_demo_gives_its_tour_stays_up_and_leaves_nothing_after_ctrl_c(
             assert f"✓ {member}: {condition}" in tour
         [row] = [row for row in rows if row[:4] == [member, "True", "True", "True"]]
         assert row[6] == pods
+        assert [member, "1", "ConfigMap", "default/greeting", "Ready"] in [
+            row[:1] + row[2:] for row in rows
+        ]
     assert ["MODIFIED", "member-1", "web-0", "0/1", "CrashLoopBackOff"] in [r[:5] for r in rows]
+    assert re.search(
+        r"delivered +Hello from member-2 in us\n"
+        r"edited +Edited by hand\n"
+        r"now +Hello from member-2 in us\n"
+        r"✓ The edit was undone \d+ ms after",
+        tour,
+    )
+    assert "muster bundle apply greeting" in suggested
     assert len(started) == 1 + 4 * 3
     assert {ip.removeprefix("::ffff:") for ip in listening} == {"127.0.0.1"}
     assert demo.returncode == 0

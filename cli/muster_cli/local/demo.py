@@ -14,8 +14,17 @@ from muster_cli.errors import Failure
 from muster_cli.local import programs, samples
 from muster_cli.local.fleet import MUSTER, LocalFleet
 from muster_kube.client import Client
+from muster_kube.models import ConfigMap
 
 _POD = ("web-0", "shop")
+_BUNDLE = "greeting"
+_MANIFEST = """\
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: greeting, namespace: default}
+data:
+  text: Hello from ${member.name} in ${member.labels.region}
+"""
 
 
 async def demo(*, once: bool) -> None:
@@ -40,10 +49,16 @@ async def _tour(fleet: LocalFleet) -> None:
     for cluster in fleet.members:
         _heading(f"Join {cluster.name}" + (", which has no pods" * (cluster is fleet.members[2])))
         await fleet.join(cluster)
-    for command in (("members",), ("get", "pods", "-A")):
-        _heading(f"$ muster {shlex.join(command)}")
-        await fleet.run(*command)
+    await _show(fleet, "members")
+    await _show(fleet, "get", "pods", "-A")
     await _show_a_change(fleet)
+    await _show_a_bundle(fleet)
+    await _show_a_repair(fleet)
+
+
+async def _show(fleet: LocalFleet, *command: str) -> None:
+    _heading(f"$ muster {shlex.join(command)}")
+    await fleet.run(*command)
 
 
 async def _show_a_change(fleet: LocalFleet) -> None:
@@ -79,11 +94,45 @@ async def _show_a_change(fleet: LocalFleet) -> None:
         await watch.wait()
 
 
+async def _show_a_bundle(fleet: LocalFleet) -> None:
+    _heading("Write one ConfigMap for the whole fleet")
+    print(_MANIFEST, end="", flush=True)
+    _manifest_file(fleet).write_text(_MANIFEST)
+    await _show(fleet, "bundle", "apply", _BUNDLE, "-f", str(_manifest_file(fleet)), "--wait")
+    await _show(fleet, "bundle", "status", _BUNDLE)
+
+
+async def _show_a_repair(fleet: LocalFleet) -> None:
+    cluster = fleet.members[1]
+    _heading(f"Edit the ConfigMap by hand on {cluster.name}")
+    async with deadline(30, "the edit was not undone"), Client(cluster.target) as client:
+
+        async def read() -> ConfigMap:
+            if found := await client.get(ConfigMap, "greeting", "default"):
+                return found
+            raise Failure(f"the ConfigMap is missing on {cluster.name}")
+
+        delivered = await read()
+        began = time.perf_counter()
+        now = edited = await client.patch(delivered, {"data": {"text": "Edited by hand"}})
+        while now.data == edited.data:
+            now = await read()
+        seconds = time.perf_counter() - began
+    for label, each in (("delivered", delivered), ("edited", edited), ("now", now)):
+        print(f"{label:<11}{each.data['text']}", flush=True)
+    progress.done(f"The edit was undone {seconds * 1000:.0f} ms after the write began")
+
+
+def _manifest_file(fleet: LocalFleet) -> Path:
+    return fleet.directory / f"{_BUNDLE}.yaml"
+
+
 async def _suggest(fleet: LocalFleet) -> None:
     folders = [Path(sys.executable).parent]
     with contextlib.suppress(Failure):  # The user may have a kubectl of their own.
         folders.append((await programs.find("kubectl"))["kubectl"].parent)
     path = shlex.quote(":".join(map(str, folders)))
+    manifest = shlex.quote(str(_manifest_file(fleet)))
     _heading("The fleet stays up until you press Ctrl-C. In another terminal, try:")
     print(
         f"""\
@@ -94,6 +143,7 @@ muster describe member-1
 muster get pods -A -l app=web -o wide
 muster get services -A --member member-2 -o json
 muster suspend member-2 && muster get nodes; muster resume member-2
+sed s/Hello/Goodbye/ {manifest} | muster bundle apply {_BUNDLE} -f - --wait
 muster get pods -A -w &
 kubectl --context member-3 run hello --image hello""",
         flush=True,

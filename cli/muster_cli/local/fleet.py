@@ -75,6 +75,7 @@ class LocalFleet:
         name, account = cluster.name, self._account(cluster.name)
         region = "eu" if self.members.index(cluster) % 2 == 0 else "us"
         command = ["join", name, "--member-context", name, "--label", f"region={region}"]
+        command += ["--allow-namespace", "default"]
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.run(*command, "--external", *_writing(account)))
             while not account.exists():

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import TypeVar
 
 from muster_kube.quantities import amount_of
@@ -51,6 +52,27 @@ def requests_of(pod: objects.Pod) -> Amounts:
     return total
 
 
+def _sizing(pod: objects.Pod) -> bytes:
+    """Only what `requests_of` reads, which is the same for all the pods of a workload."""
+    sizing = objects.Pod()
+    sizing.spec.CopyFrom(pod.spec)
+    sizing.spec.ClearField("node_name")
+    for held in pod.status.container_statuses[:] + pod.status.init_container_statuses[:]:
+        copy = sizing.status.container_statuses.add()
+        copy.CopyFrom(held)
+        for field in ("state", "last_state", "restart_count"):
+            copy.ClearField(field)
+    for condition in pod.status.conditions[:]:
+        if condition.type == "PodResizePending":
+            sizing.status.conditions.append(condition)
+    return sizing.SerializeToString(deterministic=True)
+
+
+@lru_cache(maxsize=2048)
+def _remembered(sizing: bytes) -> Amounts:
+    return requests_of(objects.Pod.FromString(sizing))
+
+
 def _amounts(quantities: Mapping[str, objects.Quantity]) -> Amounts:
     amounts = Amounts()
     for name in quantities:
@@ -88,7 +110,7 @@ class Tally:
     def _count_pod(self, pod: objects.Pod, sign: int) -> None:
         node = pod.spec.node_name
         if node and pod.status.phase not in ("Succeeded", "Failed"):
-            requests = requests_of(pod)
+            requests = _remembered(_sizing(pod))
             _add(self._by_node[node], requests, sign)
             if node in self._nodes:
                 _add(self._requested, requests, sign)

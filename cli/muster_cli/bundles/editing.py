@@ -106,10 +106,16 @@ async def delete(
             # The hub gives orders only for a Bundle, so one that chooses nobody stands in.
             metadata = Metadata(name=name, finalizers=(names.BUNDLE_FINALIZER,))
             bundle = await client.create(Bundle(metadata=metadata, spec=BundleSpec(members=())))
+        meta = bundle.metadata
         if prune:
             order = {"metadata": {"annotations": {names.PRUNE_ANNOTATION: "true"}}}
             await client.patch(
                 bundle, order | ({"spec": {"pruneProtected": True}} if protected else {})
+            )
+        elif names.PRUNE_ANNOTATION in meta.annotations and not meta.deletion_timestamp:
+            # An earlier `delete --prune` got no further than its order.
+            await client.patch(
+                bundle, {"metadata": {"annotations": {names.PRUNE_ANNOTATION: None}}}
             )
         await client.delete(Bundle.resource, name)
         if timeout is None:

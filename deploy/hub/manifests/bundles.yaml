@@ -62,6 +62,8 @@ spec:
                     x-kubernetes-validations:
                       - rule: "!(self.apiVersion == 'v1' && self.kind == 'Secret')"
                         message: a Secret is refused, because whoever can read the Bundle could read it
+                      - rule: "!(self.apiVersion == 'v1' && self.kind.endsWith('List'))"
+                        message: a List is refused. Give its items one by one
                 namespace:
                   description: For manifests that name none. Default is "default".
                   type: string

@@ -17,7 +17,8 @@ from muster_hub import names
 from muster_hub.bundles.api import Bundle
 from muster_hub.bundles.history import History
 from muster_hub.bundles.orders import State
-from muster_hub.bundles.planning import Plan, Planner, Recipient, plan_absent
+from muster_hub.bundles.plan import Plan, Recipient
+from muster_hub.bundles.planning import Planner, plan_absent
 from muster_hub.bundles.record import Record, Removal, record_name
 from muster_hub.bundles.rendering import Revision
 from muster_hub.bundles.roster import Roster
@@ -81,7 +82,7 @@ class Bundles:
         record = Record.read(stored) if stored else Record()
         if bundle is None:
             if name in self._unstored:  # It was deleted before it even had its finalizer.
-                record = replace(record, removals=dict.fromkeys(fleet, Removal()))
+                record = replace(record, removals=dict.fromkeys(fleet, Removal()) | record.removals)
             return Planned(None, plan_absent(name, record, fleet), fleet)
         target = self._target(bundle)
         planner = Planner(
@@ -207,7 +208,7 @@ def _observed(bundle: Bundle) -> int:
 
 def _is_removed(planned: Planned, record: Record) -> bool:
     """A member that is away does not keep the Bundle: its order outlives it in the record."""
-    unordered = record.assigned.keys() & planned.fleet.keys()
+    unordered = planned.plan.removal or record.assigned.keys() & planned.fleet.keys()
     return not unordered and all(
         standing.state is State.RELEASED or not planned.fleet[member].reachable
         for member, standing in planned.plan.standings.items()

@@ -22,6 +22,8 @@ class Position(Model, frozen=True, kw_only=True):
     token: str = ""
     passed: tuple[str, ...] = ()
     approved: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+    """Some of the members that have halted it."""
     soaking_since: datetime | None = None
     members: tuple[str, ...] = ()
     """For a removal: those that it is about, with the ones that it has finished with."""

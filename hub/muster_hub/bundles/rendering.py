@@ -1,5 +1,6 @@
 """Turns a revision into the manifests for one member. No I/O."""
 
+import copy
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
@@ -20,6 +21,15 @@ Document = dict[str, Any]
 _VARIABLE = re.compile(r"\$\{member\.(name|labels\.[A-Za-z0-9][-A-Za-z0-9_./]*)\}")
 _VERSION = re.compile(r"[a-z][a-z0-9]*")
 _SET_BY_SERVERS = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
+# jsonpatch lets Python's own errors through for some operations that make no sense.
+_PATCH_ERRORS = (
+    jsonpatch.JsonPatchException,
+    jsonpointer.JsonPointerException,
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
 
 
 class RenderError(ValueError):
@@ -66,9 +76,8 @@ def render(revision: Revision, variant: Variant) -> dict[str, bytes]:
         try:
             patched = declared
             for override in map(content.overrides.__getitem__, variant[0]):
-                patched = (
-                    _overridden(patched, override) if _targets(override, declared) else patched
-                )
+                if _targets(override, declared):
+                    patched = _overridden(patched, override)
             manifests.append(_substituted(patched, values))
         except RenderError as error:
             raise RenderError(f"{title(declared)}: {error}") from error
@@ -109,9 +118,9 @@ def title(manifest: Document) -> str:
     for key, value in parts.items():
         if not (isinstance(value, str) and 0 < len(value) <= 253) or value in (".", ".."):
             raise RenderError(f"an object ({parts['kind'] or 'of no kind'}) has no valid {key}")
-    group, _, version = manifest["apiVersion"].rpartition("/")
+    group, slash, version = manifest["apiVersion"].rpartition("/")
     name = f"{manifest['kind']}.{group}".removesuffix(".")
-    if not (_VERSION.fullmatch(version) and (not group or is_dns_subdomain(group))):
+    if not (_VERSION.fullmatch(version) and (not slash or is_dns_subdomain(group))):
         raise RenderError(f"a {manifest['kind']} has no valid apiVersion")
     if not isinstance(meta.get("namespace") or "", str) or not isinstance(
         meta.get("labels") or {}, dict
@@ -140,10 +149,10 @@ def _targets(override: Override, manifest: Document) -> bool:
 
 def _overridden(manifest: Document, override: Override) -> Document:
     try:
-        patched = jsonpatch.apply_patch(
-            _merged(manifest, override.patch), list(override.json_patch)
-        )
-    except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError) as error:
+        # A value that one operation adds, a later one may change in place.
+        operations = copy.deepcopy(list(override.json_patch))
+        patched = jsonpatch.apply_patch(_merged(manifest, override.patch), operations)
+    except _PATCH_ERRORS as error:
         raise RenderError(f"an override cannot be applied: {str(error)[:200]}") from error
     if not isinstance(patched, dict):
         raise RenderError("an override leaves no object")

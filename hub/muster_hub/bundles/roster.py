@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from muster_hub import names
 from muster_hub.api import ConditionType, MemberCluster
-from muster_hub.bundles.planning import Recipient
+from muster_hub.bundles.plan import Recipient
 from muster_hub.link.courier import Courier
 from muster_hub.link.sessions import Sessions
 from muster_kube.cache import Cache
@@ -46,6 +46,7 @@ class Roster:
                 courier.reaches(name),
                 courier.receipts.get(name),
                 expecting=courier.is_sending(name, bundle),
+                awaited=self.expected_in(name) > 0,
             )
             for name, entry in self._entries.items()
         }

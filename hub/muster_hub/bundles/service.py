@@ -37,7 +37,7 @@ class BundleService:
                     if request.member not in ("", member):
                         continue
                     recipient = planned.fleet[member]
-                    receipt = (recipient.receipts or {}).get(name)
+                    receipt = recipient.receipt(name)
                     await context.write(
                         query.Delivery(
                             bundle=name,

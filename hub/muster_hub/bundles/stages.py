@@ -3,19 +3,22 @@
 Rollouts and pruning removals both come through here.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from muster_hub.bundles.api import Stage
+from muster_hub.bundles.api import Bundle, Stage
 from muster_hub.bundles.record import Position
+from muster_hub.names import APPROVAL_PREFIX
 from muster_kube.durations import parse_seconds
 
 REST = Stage(name="rest")
 """For the members that no stage picks. The schema keeps the name free."""
+_FAILURES_KEPT = 100
 
 
 class Step(Enum):
@@ -29,6 +32,9 @@ class Step(Enum):
     FAILED = auto()
 
 
+_UNSETTLED = (Step.UNHEARD, Step.UNDER_WAY)
+
+
 @dataclass
 class Advance:
     position: Position
@@ -39,60 +45,86 @@ class Advance:
     message: str = ""
     until: datetime | None = None
 
+    def hold(self, reason: str, message: str, soaking_since: datetime | None = None) -> None:
+        self.reason, self.message = reason, message
+        self.position = replace(self.position, soaking_since=soaking_since)
+
 
 def stage_of(stages: Sequence[Stage], labels: Mapping[str, str]) -> str:
     return next((each for each in stages if each.member_selector.matches(labels)), REST).name
 
 
 def advance(
-    stages: Sequence[Stage],
+    bundle: Bundle,
     position: Position,
-    members: Mapping[str, Sequence[str]],
+    labels: Mapping[str, Mapping[str, str]],
     step: Callable[[str], Step],
     *,
     now: datetime,
 ) -> Advance:
-    """`members` are by stage. A failure in any stage holds back all that have not started."""
-    steps = {name: step(name) for names in members.values() for name in names}
-    failed = [name for name, each in steps.items() if each is Step.FAILED]
-    result = Advance(position)
+    """`labels` are by member. A failure in any stage holds back all that have not started."""
+    stages = bundle.spec.stages
+    by_stage: dict[str, dict[str, Step]] = defaultdict(dict)
+    for member in labels:
+        by_stage[stage_of(stages, labels[member])][member] = step(member)
+    # A failure stands until its member is done, or a restart or a resume would lift the halt.
+    failed = [
+        member
+        for steps in by_stage.values()
+        for member, each in steps.items()
+        if each is Step.FAILED or (each in _UNSETTLED and member in position.failed)
+    ]
+    approved = {*position.approved, *_approvals(bundle, position.token)}
+    result = Advance(
+        replace(position, approved=tuple(sorted(approved)), failed=tuple(failed[:_FAILURES_KEPT]))
+    )
     for stage in (*stages, REST):
-        names = members.get(stage.name, ())
-        unstarted = [name for name in names if steps[name] in (Step.UNSTARTED, Step.AWAY)]
-        if stage.name in result.position.passed and not failed:
-            result.admitted += unstarted  # They have joined the stage since it was passed.
-            continue
-        if stage.name in result.position.passed:
-            continue
-        result.stage = stage.name
-        if failed:
-            soaking = replace(result.position, soaking_since=None)
-            return _held(result, "Halted", f"halted by a failure on {_some(failed)}", soaking)
-        if unstarted and stage.approval and stage.name not in position.approved:
-            return _held(result, "AwaitingApproval", f"stage {stage.name} needs approval")
-        if unfinished := [name for name in names if steps[name] is not Step.DONE]:
-            room = _allowance(stage, len(names)) - (len(unfinished) - len(unstarted))
-            result.admitted += [n for n in unstarted if steps[n] is Step.UNSTARTED][: max(0, room)]
-            # A hub that has just restarted has heard from nobody. That does not spoil a soak.
-            unheard = all(steps[name] is Step.UNHEARD for name in unfinished)
-            kept = result.position if unheard else replace(result.position, soaking_since=None)
-            message = f"stage {stage.name} waits for {_some(unfinished)}"
-            return _held(result, "RollingOut", message, kept)
-        since = result.position.soaking_since or now
-        if names and (until := since + timedelta(seconds=parse_seconds(stage.soak))) > now:
-            result.until, soaking = until, replace(result.position, soaking_since=since)
-            return _held(
-                result, "Soaking", f"stage {stage.name} soaks until {until:%F %T} UTC", soaking
-            )
-        passed = (*result.position.passed, stage.name)
-        result.position = replace(result.position, passed=passed, soaking_since=None)
-    result.stage = ""
+        # An empty stage is not marked as passed, so that it still holds members who come later.
+        if steps := by_stage.get(stage.name):
+            _work_on(stage, steps, result, failed=failed, now=now)
+        if result.reason:
+            result.stage = stage.name
+            break
     return result
 
 
-def _held(result: Advance, reason: str, message: str, position: Position | None = None) -> Advance:
-    result.reason, result.message, result.position = reason, message, position or result.position
-    return result
+def _work_on(
+    stage: Stage, steps: Mapping[str, Step], result: Advance, *, failed: list[str], now: datetime
+) -> None:
+    """Admits whom the stage can, and then holds the change there or marks the stage as passed."""
+    position = result.position
+    is_passed = stage.name in position.passed
+    unstarted = [member for member, each in steps.items() if each in (Step.UNSTARTED, Step.AWAY)]
+    unfinished = [member for member, each in steps.items() if each is not Step.DONE]
+    if failed:
+        if unstarted or not is_passed:
+            result.hold("Halted", f"halted by a failure on {_some(failed)}")
+        return
+    if unstarted and stage.approval and stage.name not in position.approved:
+        result.hold("AwaitingApproval", f"stage {stage.name} needs approval")
+        return
+    room = _allowance(stage, len(steps)) - (len(unfinished) - len(unstarted))
+    result.admitted += [m for m in unstarted if steps[m] is Step.UNSTARTED][: max(0, room)]
+    if is_passed:  # Those that have joined it since do not hold later stages back.
+        return
+    if unfinished:
+        # A hub that has just restarted has heard from nobody. That does not spoil a soak.
+        is_unheard = all(steps[member] is Step.UNHEARD for member in unfinished)
+        message = f"stage {stage.name} waits for {_some(unfinished)}"
+        result.hold("RollingOut", message, position.soaking_since if is_unheard else None)
+        return
+    since = position.soaking_since or now
+    if (until := since + timedelta(seconds=parse_seconds(stage.soak))) > now:
+        result.hold("Soaking", f"stage {stage.name} soaks until {until:%F %T} UTC", since)
+        result.until = until
+        return
+    result.position = replace(position, passed=(*position.passed, stage.name), soaking_since=None)
+
+
+def _approvals(bundle: Bundle, token: str) -> Iterator[str]:
+    for stage in bundle.spec.stages:
+        if bundle.metadata.annotations.get(APPROVAL_PREFIX + stage.name) == token:
+            yield stage.name
 
 
 def _allowance(stage: Stage, members: int) -> int:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from muster_hub.bundles.api import Approval, Bundle, BundleStatus, Counts, MemberFailure
 from muster_hub.bundles.orders import State
-from muster_hub.bundles.planning import Plan, Recipient
+from muster_hub.bundles.plan import Plan, Recipient
 from muster_kube.conditions import Verdict, set_conditions
 from muster_proto.delivery_pb2 import Result
 
@@ -37,7 +37,7 @@ def status_of(
             True, "MembersFailed", f"{len(failures)} failed. {first.member}: {first.message}"
         )
     verdicts = {"Ready": _ready(bundle, plan, counts, failed), "Failed": failed}
-    receipts = ((fleet[member].receipts or {}).get(bundle.metadata.name) for member in standings)
+    receipts = (fleet[member].receipt(bundle.metadata.name) for member in standings)
     return BundleStatus(
         conditions=set_conditions(
             bundle.status.conditions, verdicts, generation=bundle.metadata.generation, now=now
@@ -62,11 +62,12 @@ def status_of(
 def _ready(bundle: Bundle, plan: Plan, counts: Counts, failed: Verdict) -> Verdict:
     if failed.holds:
         return Verdict(False, "Failed", failed.message)
-    if bundle.spec.paused:
+    # A pause holds a deletion up only if there is something to prune.
+    if bundle.spec.paused and (plan.removal or not bundle.metadata.deletion_timestamp):
         return Verdict(
             False, "Paused", f"Resume it with: muster bundle resume {bundle.metadata.name}"
         )
-    for held in (plan.rollout, plan.removal if counts.removing else None):
+    for held in (plan.rollout, plan.removal):
         if held and held.reason:
             return Verdict(False, held.reason, f"{held.message[0].upper()}{held.message[1:]}.")
     if bundle.metadata.deletion_timestamp:
@@ -82,7 +83,9 @@ def _ready(bundle: Bundle, plan: Plan, counts: Counts, failed: Verdict) -> Verdi
             if each.selected and each.state is not State.READY
         )
         ready = f"{counts.ready} of {counts.selected} members are ready"
-        return Verdict(False, "RollingOut", f"{ready}. {member}: {waited.message}")
+        return Verdict(
+            False, "RollingOut", f"{ready}. {member}: {waited.message[:_MESSAGE_LENGTH]}"
+        )
     return Verdict(
         True, "Ready", f"All {counts.selected} members have this revision, and are ready."
     )

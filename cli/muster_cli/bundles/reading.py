@@ -1,14 +1,14 @@
 """Reads manifests from files, folders and standard input, as kubectl does."""
 
 import json
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import yaml
 
+from muster_cli.bundles import dialect
 from muster_cli.errors import Failure
 from muster_hub.bundles.rendering import Document, RenderError, title
 from muster_proto.limits import PARCEL_BYTES
@@ -16,25 +16,6 @@ from muster_proto.limits import PARCEL_BYTES
 _SUFFIXES = (".yaml", ".yml", ".json")
 # Room for comments and indentation around the largest bundle.
 _FILE_BYTES = 8 * PARCEL_BYTES
-_TAG = "tag:yaml.org,2002:"
-_DIGITS = "[0-9][0-9_]*"
-
-
-class _Loader(yaml.CSafeLoader):
-    """Plain scalars mean what they do to kubectl: `y` is true, and `12:30` and dates are text."""
-
-    yaml_implicit_resolvers: Any = {}  # noqa: RUF012
-    bool_values: ClassVar[dict[str, bool]] = yaml.SafeLoader.bool_values | {"y": True, "n": False}
-
-
-for _type, _pattern in {
-    "null": "~|null|Null|NULL|",
-    "bool": "[yYnN]|yes|Yes|YES|no|No|NO|true|True|TRUE|false|False|FALSE|on|On|ON|off|Off|OFF",
-    "int": "[-+]?(?:0b[01_]+|0x[0-9a-fA-F_]+|0o?[0-7_]+|0|[1-9][0-9_]*)",
-    "float": rf"[-+]?(?:{_DIGITS}(?:\.[0-9_]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
-    "merge": "<<",
-}.items():
-    _Loader.add_implicit_resolver(_TAG + _type, re.compile(f"(?:{_pattern})$"), None)
 
 
 def read_manifests(sources: Sequence[str], *, recursive: bool) -> list[Document]:
@@ -43,11 +24,13 @@ def read_manifests(sources: Sequence[str], *, recursive: bool) -> list[Document]
         for name, data in _files(source, recursive=recursive):
             try:
                 manifests += _flattened(_documents(data))
-            except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
-                raise Failure(f"{name}: {' '.join(str(error).split())}") from error
-    if (
-        not manifests
-    ):  # As when the command before a pipe has failed. With prune, it would delete all.
+            except RecursionError as error:
+                raise Failure(f"{name}: it is nested too deeply") from error
+            except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
+                why = " ".join(str(error).split()).replace('in "<unicode string>",', "at")
+                raise Failure(f"{name}: {why}") from error
+    # As when the command before a pipe has failed. With prune, it would delete everything.
+    if not manifests:
         raise Failure(f"there is no manifest in {', '.join(sources)}. Nothing was changed")
     return manifests
 
@@ -78,7 +61,7 @@ def _documents(data: bytes) -> list[Any]:
     try:
         return list(_json_stream(text))
     except json.JSONDecodeError:
-        return [_as_json(document) for document in yaml.load_all(text, _Loader)]
+        return [_as_json(document) for document in dialect.load_all(text)]
 
 
 def _json_stream(text: str) -> Iterator[Any]:
@@ -90,17 +73,13 @@ def _json_stream(text: str) -> Iterator[Any]:
 
 
 def _as_json(document: Any) -> Any:
-    """Keys become text. Aliases are written out, but only up to the limit."""
+    """Aliases are written out, but only up to the limit."""
     pieces, size = [], 0
     for piece in json.JSONEncoder(ensure_ascii=False, allow_nan=False).iterencode(document):
         pieces.append(piece)
         if (size := size + len(piece)) > 2 * PARCEL_BYTES:
             raise ValueError(f"it is too large: a bundle holds {PARCEL_BYTES:,} bytes. Split it")
-    return json.loads("".join(pieces), parse_float=_number)
-
-
-def _number(text: str) -> int | float:
-    return int(value) if (value := float(text)).is_integer() and abs(value) < 2**53 else value
+    return json.loads("".join(pieces), parse_float=dialect.number)
 
 
 def _flattened(documents: list[Any]) -> Iterator[Document]:

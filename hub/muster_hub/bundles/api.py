@@ -1,7 +1,7 @@
 """The Bundle type. Its schema is in deploy/hub/manifests/."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import field
 
@@ -10,7 +10,8 @@ from muster_kube.conditions import Condition
 from muster_kube.resource import Model, Object, Resource
 from muster_kube.selectors import Operator, Requirement, matches
 
-OPERATORS = {
+OperatorName = Literal["In", "NotIn", "Exists", "DoesNotExist"]
+OPERATORS: dict[OperatorName, Operator] = {
     "In": Operator.IN,
     "NotIn": Operator.NOT_IN,
     "Exists": Operator.EXISTS,
@@ -20,7 +21,7 @@ OPERATORS = {
 
 class Expression(Model, frozen=True, kw_only=True):
     key: str
-    operator: str
+    operator: OperatorName
     values: tuple[str, ...] = ()
 
 

@@ -31,6 +31,12 @@ class BundleService:
     ) -> None:
         async with answering(context):
             await self._authorise(context, request.bundle)
+            unheard = request.member and request.member not in self._courier.receipts
+            if unheard and not request.bundle:  # An empty answer would say that it holds nothing.
+                raise Refusal(
+                    StatusCode.NOT_FOUND,
+                    f"{request.member} is out of contact, and has not told this hub what it holds",
+                )
             for name in [request.bundle] if request.bundle else self._bundles.names():
                 planned = self._bundles.planned(name)
                 for member, standing in sorted(planned.plan.standings.items()):

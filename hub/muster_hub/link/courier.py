@@ -134,6 +134,8 @@ class Courier:
                 name = route.due.pop()
                 order, receipt = self._order(member, name), self.receipts[member].get(name)
                 has = route.sent.get(name) or (receipt.id if receipt else None)
+                if order is None and has in {_purge(name, each).id for each in (False, True)}:
+                    order = Order(bundle=name)  # A purge that was called off must not stand.
                 if order and order.id != has and (order.revision or has):
                     route.sent[name] = order.id
                     await write(order.parcel())
@@ -142,5 +144,8 @@ class Courier:
         order = self._orders.get(bundle, {}).get(member)
         if member not in self._purging:
             return order
-        protected = order is not None and order.prune_protected
-        return Order(bundle=bundle, prune_everything=True, prune_protected=protected)
+        return _purge(bundle, order is not None and order.prune_protected)
+
+
+def _purge(bundle: str, protected: bool) -> Order:
+    return Order(bundle=bundle, prune_everything=True, prune_protected=protected)

@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from muster_kube.client import Client
-from muster_kube.errors import ApiError
+from muster_kube.errors import ApiError, KubeError
 from muster_member.delivery.contests import Contest
 from muster_member.delivery.ledger import Holding, Ledger
 from muster_member.delivery.readiness import Outcome
@@ -33,7 +33,12 @@ from muster_proto.kinds import PROTECTED_KINDS
 
 # An apply at this version creates an object that is absent, and conflicts with any that exists.
 _ONLY_IF_ABSENT = "1"
+# Parcels come in any order, so the one that takes an object over may be just behind.
+_HANDOVER_SECONDS = 1
 _CUSTOM: Outcome = Result.CUSTOM, f"the member's admin has annotated it with {CUSTOM_ANNOTATION}"
+_DELETING: Outcome = Result.DELETING, "waiting for it to go"
+_RELEASED: Outcome = Result.LEFT_BEHIND, "it is no longer looked after"
+_SPARED: Outcome = Result.LEFT_BEHIND, "only spec.pruneProtected deletes its kind"
 
 
 @dataclass(frozen=True)
@@ -92,28 +97,49 @@ class Applier:
         place, prune = held.place, self.parcel.prune
         ordered = prune.everything or (held.revision in prune.revisions and not held.released)
         spared = place.group_kind in PROTECTED_KINDS and not prune.protected
-        cached = self.sightings.cached(place)
-        if held.released and (spared or not ordered) and cached and cached.uid == held.uid:
-            return _left(spared=spared)
+        if not ordered or spared or wanted_elsewhere:
+            return await self._release(held, _SPARED if spared else _RELEASED)
 
         seen, version = await self.sightings.live(place) or (None, "")
-        if seen is None or seen.uid != held.uid:
+        if seen is None or not self._still_holds(held, seen):
             del self.ledger.holdings[place.id]
             return None
-        if ordered and (by := self.paused_by()):
-            return Result.PAUSED, f"it is to be deleted, and writes are paused by {by}"
-        if not ordered or spared or seen.is_custom or wanted_elsewhere:
+        if seen.is_custom:
             self.ledger.holdings[place.id] = replace(held, released=True)
-            return _left(spared=spared)
+            return Result.LEFT_BEHIND, _CUSTOM[1]
+        if by := self.paused_by():
+            return Result.PAUSED, f"it is to be deleted, and writes are paused by {by}"
+        if (early := self.ledger.arrived + _HANDOVER_SECONDS - time.monotonic()) > 0:
+            self.again_in(early)
+            return _DELETING
         if not seen.is_deleting:
             only = {"uid": held.uid, "resourceVersion": version}
             options = {"preconditions": only, "propagationPolicy": "Background"}
             await self.client.request("DELETE", place.path, body=options)
         self.again_in(2 if seen.is_deleting else 0)
-        return Result.DELETING, "waiting for it to go"
+        return _DELETING
+
+    async def _release(self, held: Holding, outcome: Outcome) -> Outcome | None:
+        """It cannot fail, or a later order to prune would find the object still held."""
+        place = held.place
+        self.ledger.holdings[place.id] = replace(held, released=True)
+        if (cached := self.sightings.cached(place)) and self._still_holds(held, cached):
+            return outcome
+        try:
+            seen, _ = await self.sightings.live(place) or (None, "")
+        except KubeError:  # As when the grant has been withdrawn.
+            return outcome
+        if seen and self._still_holds(held, seen):
+            return outcome
+        del self.ledger.holdings[place.id]
+        return None
+
+    def _still_holds(self, held: Holding, seen: Sighting) -> bool:
+        """Not if the object has been replaced, or another parcel has applied it since."""
+        return seen.uid == held.uid and seen.owner in ("", self.parcel.name)
 
     def _obstacle(self, seen: Sighting, held: Holding | None) -> Outcome | None:
-        ours = seen.is_marked or (held is not None and held.uid == seen.uid)
+        ours = seen.owner or (held is not None and held.uid == seen.uid)
         if seen.is_custom:
             return _CUSTOM
         if not (ours or self.parcel.adopt):
@@ -130,8 +156,10 @@ class Applier:
         meta |= {"namespace": place.namespace} if place.namespace else {}
         meta["labels"] = (meta.get("labels") or {}) | {OWNER_LABEL: self.parcel.name}
         meta["resourceVersion"] = version
+        self.sightings.expect(self.parcel.name, place)
         body = await self.client.apply(manifest, manager=FIELD_MANAGER, resource=place.resource)
-        return sight(place, body)[0]
+        with self.client.reading():
+            return sight(place, body)[0]
 
     def _hold(self, wanted: Wanted, seen: Sighting) -> Outcome:
         self.ledger.holdings[wanted.place.id] = Holding(
@@ -157,8 +185,3 @@ def _is_intact(held: Holding, wanted: Wanted, seen: Sighting) -> bool:
     same = (held.uid, held.manifest, held.fields) == (seen.uid, wanted.digest, seen.fields)
     # An older generation is the watch lagging behind the last apply, and may look ready wrongly.
     return same and seen.generation >= held.generation and not (seen.is_custom or seen.is_deleting)
-
-
-def _left(*, spared: bool) -> Outcome:
-    why = "only spec.pruneProtected deletes its kind" if spared else "it is no longer looked after"
-    return Result.LEFT_BEHIND, why

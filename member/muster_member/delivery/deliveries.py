@@ -1,6 +1,7 @@
 """Keeps every parcel that the hub has sent, with or without the hub."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -19,6 +20,7 @@ from muster_kube.resource import Metadata, Model
 from muster_kube.retry import patiently
 from muster_kube.watch import Selection
 from muster_member.delivery.applier import Applier, Wanted
+from muster_member.delivery.claims import Claims
 from muster_member.delivery.contests import Contest
 from muster_member.delivery.ledger import Ledger, ledger_name
 from muster_member.delivery.readiness import Outcome
@@ -29,10 +31,14 @@ from muster_proto.kinds import key_of
 
 log = structlog.get_logger()
 
-_FIRST = ("Namespace", "CustomResourceDefinition.apiextensions.k8s.io")
+_CRD = "CustomResourceDefinition.apiextensions.k8s.io"
+_FIRST = ("Namespace", _CRD)
 _WRITES_AT_ONCE = 8
 _MESSAGE_LENGTH = 600
 _RETRY_SECONDS = (0.1, 0.3, 1, 2, 4, 8, 15)
+# A new CRD takes a moment to be served. To call that a failure would halt a rollout.
+_PASSES_FOR_A_CRD = 7
+_AWAITING_CRD: Outcome = Result.PROGRESSING, "waiting for its CRD to be served"
 
 
 class _Name(Model, frozen=True):
@@ -44,6 +50,10 @@ class _Head(Model, frozen=True):
     api_version: str
     kind: str
     metadata: _Name
+
+    @property
+    def group_kind(self) -> str:
+        return group_kind(self.api_version, self.kind)
 
 
 class Deliveries:
@@ -57,11 +67,11 @@ class Deliveries:
         self._sightings = Sightings(client, notify=self._queue.add)
         self._writing = asyncio.Semaphore(_WRITES_AT_ONCE)
         self._ledgers: dict[str, Ledger] = {}
-        self._claims: dict[str, list[str]] = {}  # By object: its holder, then those that wait.
-        self._claimed: dict[str, set[str]] = {}  # The same, by parcel.
+        self._claims = Claims()
         self._contests: dict[str, dict[str, Contest]] = {}
         self._failures: Counter[str] = Counter()
         self._unaccounted: set[str] = set()
+        self._unanswered: set[str] = set()
         self._member: str | None = ""
         self.accounted = asyncio.Event()
         """Set once `receipts` covers every stored parcel."""
@@ -79,8 +89,10 @@ class Deliveries:
             await self._queue.run()
 
     def accept(self, parcel: Parcel) -> None:
-        self._ledgers.setdefault(parcel.name, Ledger(parcel)).parcel = parcel
+        ledger = self._ledgers.setdefault(parcel.name, Ledger(parcel))
+        ledger.parcel, ledger.arrived = parcel, time.monotonic()
         self._failures.pop(parcel.name, None)
+        self._unanswered.add(parcel.name)
         self._queue.add(parcel.name)
 
     def stand_as(self, member: str | None) -> None:
@@ -102,7 +114,7 @@ class Deliveries:
             self._ledgers[name] = ledger
             for id, holding in ledger.holdings.items():
                 if not holding.released:
-                    self._claim(id, name)
+                    self._claims.claim(id, name)
         self._unaccounted = set(self._ledgers)
         if not self._unaccounted:
             self.accounted.set()
@@ -142,7 +154,8 @@ class Deliveries:
         holding = {id for id, held in ledger.holdings.items() if not held.released}
         self._give_up_claims(name, keeping=wanted | holding)
         self._sightings.follow(name, (held.place for held in ledger.holdings.values()))
-        if any(state in (Result.FAILED, Result.CONFLICT) for state, _ in outcomes.values()):
+        failed = any(state in (Result.FAILED, Result.CONFLICT) for state, _ in outcomes.values())
+        if failed or _AWAITING_CRD in outcomes.values():
             self._queue.add_after(name, _RETRY_SECONDS[min(self._failures[name], 6)])
             self._failures[name] += 1
         else:
@@ -154,34 +167,41 @@ class Deliveries:
         """Also gives the IDs of the objects that the parcel has, as far as they could be placed."""
         outcomes: dict[str, Outcome] = {}
         placed: set[str] = set()
+        unplaced: set[str] = set()
+        repeated: dict[str, Outcome] = {}
+        name = applier.parcel.name
+        heads = [(msgspec.json.decode(each, type=_Head), each) for each in applier.parcel.objects]
+        defined = {
+            head.metadata.name.partition(".")[2] for head, _ in heads if head.group_kind == _CRD
+        }
 
         async def keep(head: _Head, manifest: bytes) -> None:
-            kind, meta = group_kind(head.api_version, head.kind), head.metadata
+            kind, meta = head.group_kind, head.metadata
             id = f"{kind} {key_of(meta.namespace or 'default', meta.name)}"
             try:
                 place = await self._place(head)
             except KubeError as error:
-                outcomes[id] = Result.FAILED, str(error)
+                due = kind.partition(".")[2] in defined and self._failures[name] < _PASSES_FOR_A_CRD
+                outcomes[id] = _AWAITING_CRD if due else (Result.FAILED, str(error))
                 # Not knowing where it goes must not read as no longer wanting it.
-                placed.update((id, f"{kind} {meta.name}"))
+                unplaced.update((id, f"{kind} {meta.name}"))
+                return
+            if place.id in placed:  # The two would overwrite each other without end.
+                repeated[place.id] = Result.FAILED, "the bundle has it twice. Keep one"
                 return
             placed.add(place.id)
-            outcome = self._refusal(place, applier.parcel.name) or await self._guarded(
+            outcome = self._refusal(place, name) or await self._guarded(
                 place, partial(applier.keep, Wanted(place, manifest))
             )
             assert outcome
             outcomes[place.id] = outcome
 
-        heads = [(msgspec.json.decode(each, type=_Head), each) for each in applier.parcel.objects]
         for first in (True, False):
-            await asyncio.gather(
-                *(
-                    keep(head, manifest)
-                    for head, manifest in heads
-                    if (group_kind(head.api_version, head.kind) in _FIRST) is first
-                )
-            )
-        return outcomes, placed
+            async with asyncio.TaskGroup() as tasks:
+                for head, manifest in heads:
+                    if (head.group_kind in _FIRST) is first:
+                        tasks.create_task(keep(head, manifest))
+        return outcomes | repeated, placed | unplaced
 
     async def _let_go_of_the_rest(
         self, applier: Applier, outcomes: dict[str, Outcome], wanted: set[str]
@@ -190,10 +210,7 @@ class Deliveries:
         surplus = [held for id, held in holdings.items() if id not in wanted]
         for held in sorted(surplus, key=lambda held: held.place.group_kind in _FIRST):
             id = held.place.id
-            if self._claims.get(id, [name])[0] != name:  # Another parcel has taken it over.
-                del holdings[id]
-                continue
-            elsewhere = any(other != name for other in self._claims.get(id, ()))
+            elsewhere = any(other != name for other in self._claims.claimants(id))
             let_go = partial(applier.let_go, held, wanted_elsewhere=elsewhere)
             if outcome := await self._guarded(held.place, let_go):
                 outcomes[id] = outcome
@@ -213,7 +230,7 @@ class Deliveries:
     def _refusal(self, place: Place, parcel: str) -> Outcome | None:
         if place.namespace == NAMESPACE or place.id == f"Namespace {NAMESPACE}":
             return Result.FAILED, f"nothing may be delivered into {NAMESPACE}, the agent's own"
-        if (holder := self._claim(place.id, parcel)) != parcel:
+        if (holder := self._claims.claim(place.id, parcel)) != parcel:
             return Result.CONFLICT, f"the bundle {holder} has it too. Keep it in one of them"
         return None
 
@@ -232,24 +249,13 @@ class Deliveries:
             command = f"muster join {self._member or 'NAME'} --member-context CONTEXT {grant}"
             return Result.FAILED, f"the agent may not write it. Allow that with: {command}"
 
-    def _claim(self, id: str, parcel: str) -> str:
-        """Returns the parcel that has the object: the first to have asked."""
-        claims = self._claims.setdefault(id, [])
-        if parcel not in claims:
-            claims.append(parcel)
-            self._claimed.setdefault(parcel, set()).add(id)
-        return claims[0]
-
     def _give_up_claims(self, parcel: str, *, keeping: set[str]) -> None:
-        claimed = self._claimed.setdefault(parcel, set())
-        for id in claimed - keeping:
-            claimed.remove(id)
+        for id in self._claims.give_up(parcel, keeping=keeping):
             self._contests[parcel].pop(id, None)
-            self._claims[id].remove(parcel)
-            if self._claims[id]:
-                self._queue.add(self._claims[id][0])
-            else:
-                del self._claims[id]
+            # The next in line, or else any that has spared the object for this one's sake.
+            holders = (name for name, ledger in self._ledgers.items() if id in ledger.holdings)
+            for name in self._claims.claimants(id)[:1] or holders:
+                self._queue.add(name)
 
     def _account(self, ledger: Ledger, outcomes: dict[str, Outcome]) -> None:
         parcel, name = ledger.parcel, ledger.parcel.name
@@ -258,13 +264,15 @@ class Deliveries:
         for id, (state, message) in sorted(outcomes.items()):
             receipt.results.add(object=id, state=state, message=message[:_MESSAGE_LENGTH])
         if parcel.withdrawn and not ledger.holdings:
-            for table in (self._ledgers, self._claimed, self._contests, self.receipts):
+            for table in (self._ledgers, self._contests, self.receipts):
                 table.pop(name, None)
             self.on_receipt(name)
-        elif receipt != self.receipts.get(name):
+        # Even an unchanged receipt is owed for a parcel: the hub waits for it.
+        elif name in self._unanswered or receipt != self.receipts.get(name):
             self.receipts[name] = receipt
             self.on_receipt(name)
         self._saving.add(name)
+        self._unanswered.discard(name)
         self._unaccounted.discard(name)
         if not self._unaccounted:
             self.accounted.set()

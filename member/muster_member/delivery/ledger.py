@@ -3,6 +3,7 @@
 With it, an agent that restarts goes on repairing without its hub, and knows what it may delete.
 """
 
+import time
 import zlib
 from dataclasses import dataclass, field
 from typing import Self
@@ -36,6 +37,8 @@ class Ledger:
     parcel: Parcel
     holdings: dict[str, Holding] = field(default_factory=dict)
     """By `Place.id`."""
+    arrived: float = field(default_factory=time.monotonic)
+    """When this process got the parcel. It is not stored."""
 
     def config_map(self) -> ConfigMap:
         name = self.parcel.name

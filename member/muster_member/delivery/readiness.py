@@ -59,7 +59,8 @@ def readiness(kind: str, generation: int, spec: msgspec.Raw, status: msgspec.Raw
         wanted = msgspec.json.decode(spec, type=_Spec)
         return _workload(kind, generation, wanted, msgspec.json.decode(status, type=_Status))
     try:
-        common = msgspec.json.decode(status, type=_Common)
+        # Some controllers write their observedGeneration as a string.
+        common = msgspec.json.decode(status, type=_Common, strict=False)
     except msgspec.ValidationError:  # A status of its own design says nothing that can be read.
         return _READY
     if kind == "Job.batch":

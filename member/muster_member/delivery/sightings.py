@@ -60,7 +60,8 @@ def group_kind(api_version: str, kind: str) -> str:
 class Sighting(Model, frozen=True, kw_only=True):
     uid: str
     generation: int
-    is_marked: bool
+    owner: str
+    """The parcel that last applied it. Empty if the label is absent, or someone's copy."""
     is_custom: bool
     is_deleting: bool
     fields: str
@@ -102,11 +103,12 @@ def _sighting(kind: str, live: _Live) -> Sighting:
         others, key=lambda write: write.time.timestamp() if write.time else 0, default=None
     )
     owned = msgspec.json.encode([msgspec.json.decode(w.fields_v1) for w in ours], order="sorted")
+    labelled_by_us = f'"f:{OWNER_LABEL}"'.encode() in owned
     state, message = readiness(kind, meta.generation, live.spec, live.status)
     return Sighting(
         uid=meta.uid,
         generation=meta.generation,
-        is_marked=OWNER_LABEL in meta.labels,
+        owner=meta.labels.get(OWNER_LABEL, "") if labelled_by_us else "",
         is_custom=meta.annotations.get(CUSTOM_ANNOTATION, "false").lower() != "false",
         is_deleting=meta.deletion_timestamp is not None,
         fields=hashlib.sha256(owned).hexdigest()[:16],
@@ -146,11 +148,16 @@ class Sightings:
         self._notify = notify
         self._tasks = asyncio.TaskGroup()
         self._watches: dict[_Scope, tuple[Informer[Sighting], asyncio.Task[None]]] = {}
-        self._watchers: dict[_Scope, dict[str, frozenset[str]]] = {}
+        self._watchers: dict[_Scope, dict[str, set[str]]] = {}
 
     async def run(self) -> None:
         async with self._tasks:
             await asyncio.Event().wait()
+
+    def expect(self, parcel: str, place: Place) -> None:
+        """Before a write, so that no change is missed between it and `follow`."""
+        watchers = self._watchers.setdefault((place.resource, place.namespace), {})
+        watchers.setdefault(parcel, set()).add(place.name)
 
     def follow(self, parcel: str, places: Iterable[Place]) -> None:
         """Replaces what is followed for the parcel."""
@@ -158,14 +165,15 @@ class Sightings:
         for place in places:
             by_scope.setdefault((place.resource, place.namespace), {})[place.name] = place
         for scope, named in by_scope.items():
-            self._watchers.setdefault(scope, {})[parcel] = frozenset(named)
+            self._watchers.setdefault(scope, {})[parcel] = set(named)
             if scope not in self._watches:
                 self._start(scope, next(iter(named.values())))
         for scope in self._watchers.keys() - by_scope.keys():
             self._watchers[scope].pop(parcel, None)
             if not self._watchers[scope]:
                 del self._watchers[scope]
-                self._watches.pop(scope)[1].cancel()
+                if watch := self._watches.pop(scope, None):
+                    watch[1].cancel()
 
     def cached(self, place: Place) -> Sighting | None:
         """It may be behind, so nothing is ever written on its word alone."""

@@ -16,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from muster_cli.fleet import hub as hub_api
 from muster_cli.install.hub import HUB
+from muster_cli.install.installation import OPTIONS_ANNOTATION
 from muster_cli.install.member import AGENT, membership
 from muster_cli.local import samples
 from muster_cli.local.fleet import MUSTER, deployed
@@ -28,7 +29,7 @@ from muster_hub.identity.authority import Authority
 from muster_kube.client import Client
 from muster_kube.conditions import find, is_true
 from muster_kube.errors import ApiError
-from muster_kube.models import ConfigMap, Secret
+from muster_kube.models import ConfigMap, Secret, ServiceAccount
 from muster_kube.resource import Metadata
 from muster_kube.watch import Added, Informer, Updated, json_source
 from muster_member.standing import Standing
@@ -363,6 +364,7 @@ class Fleet:
                     await client.request("DELETE", f"/api/v1/namespaces/{namespace}/{kind}")
             leases = f"/apis/coordination.k8s.io/v1/namespaces/{names.NAMESPACE}/leases"
             await client.request("DELETE", leases)
+            await _withdraw_grants(client)
             if await hub_api.is_installed(client):
                 await client.request("DELETE", ControllerRevision.resource.path(names.NAMESPACE))
                 for model in (MemberCluster, Bundle):
@@ -370,6 +372,13 @@ class Fleet:
                     for found in await client.list(model):
                         with contextlib.suppress(ApiError):
                             await client.patch(found, {"metadata": {"finalizers": None}})
+
+
+async def _withdraw_grants(client):
+    """Also has the agent's ServiceAccount forget them, or the next join would grant them again."""
+    await AGENT.withdraw_grants(client, keeping=[])
+    if account := await client.get(ServiceAccount, AGENT.account, AGENT.namespace):
+        await client.patch(account, {"metadata": {"annotations": {OPTIONS_ANNOTATION: None}}})
 
 
 def check_gate(member):

@@ -124,19 +124,19 @@ class Installation(Generic[O]):
                     tasks.create_task(client.apply(manifest))
         kinds = {manifest["kind"] for manifest in manifests}
         await _delete(client, [m for m in self.manifests() if m["kind"] not in kinds])
-        await self._withdraw_grants(client, keeping=manifests)
+        await self.withdraw_grants(client, keeping=manifests)
 
     async def remove(self, client: Client, *, state: Iterable[tuple[Resource, str]]) -> None:
         """`state` is what the process made in its namespace. It goes once the rights are gone."""
         namespace, *rest = self.manifests()
-        await self._withdraw_grants(client, keeping=[])
+        await self.withdraw_grants(client, keeping=[])
         await _delete(client, rest[::-1])
         for resource, name in state:
             await client.delete(resource, name, self.namespace)
         if await self._owns_namespace(client, going=True):
             await _delete(client, [namespace])
 
-    async def _withdraw_grants(self, client: Client, *, keeping: Iterable[Manifest]) -> None:
+    async def withdraw_grants(self, client: Client, *, keeping: Iterable[Manifest]) -> None:
         """Found by label, not from earlier options, so that an interrupted run leaves none."""
         kept = {
             (m["kind"], m["metadata"].get("namespace", ""), m["metadata"]["name"]) for m in keeping

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from muster_cli.install.credentials import write_kubeconfig
 from muster_cli.install.hub import HUB
@@ -74,6 +75,12 @@ async def kubectl(find_programs, own_cluster, tmp_path):
         ),
         ("member", f"join edge {PULL_FLAGS}", PULLING),
         ("member", "join edge --external", {"external": True}),
+        ("member", "join edge --external --allow-apply", {"external": True, "allowApply": True}),
+        (
+            "member",
+            "join edge --external --allow-namespace=shop --allow-namespace=web",
+            {"external": True, "allowNamespaces": ["web", "shop", "web"]},
+        ),
         (
             "member",
             "join edge --external --allow-read=widgets.example.com,configmaps"
@@ -86,11 +93,18 @@ async def kubectl(find_programs, own_cluster, tmp_path):
     ],
 )
 async def test_the_chart_and_the_command_give_the_same_objects(fleet, helm, chart, command, values):
-    printed = objects((await fleet.muster(*command.split(), "--dry-run")).out)
-    [account] = (each for (kind, _), each in printed.items() if kind == "ServiceAccount")
+    def in_order(result):
+        found = filter(None, yaml.load_all(result.out, yaml.CSafeLoader))
+        return sorted(
+            found,
+            key=lambda m: (m["kind"], m["metadata"].get("namespace", ""), m["metadata"]["name"]),
+        )
+
+    printed = in_order(await fleet.muster(*command.split(), "--dry-run"))
+    [account] = (each for each in printed if each["kind"] == "ServiceAccount")
     # Helm keeps a release's values itself.
     assert account["metadata"].pop("annotations").keys() == {OPTIONS_ANNOTATION}
-    assert objects((await helm.chart("template", chart, values)).out) == printed
+    assert in_order(await helm.chart("template", chart, values)) == printed
 
 
 @pytest.mark.parametrize(
@@ -101,6 +115,7 @@ async def test_the_chart_and_the_command_give_the_same_objects(fleet, helm, char
         ("hub", PULLING | {"service": {"port": 443}}, "port"),
         ("hub", PULLING | {"addresses": ["hub.example"]}, "addresses"),
         ("member", PULLING | {"existingCA": True}, "existingCA"),
+        ("member", PULLING | {"allowNamespaces": ["muster-agent"]}, "allowNamespaces"),
         ("member", PULLING | {"invitationSecret": "identity"}, "invitationSecret"),
         *(
             ("member", PULLING | {"allowRead": [name]}, "allowRead")

@@ -29,7 +29,7 @@ class WorkQueue:
         self._fresh: asyncio.Queue[str] = asyncio.Queue()
         # Has each key that waits, runs or backs off. Its event is set while another run is owed.
         self._active: dict[str, asyncio.Event] = {}
-        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._timers: dict[str, tuple[float, asyncio.Handle]] = {}
 
     def add(self, key: str) -> None:
         if key not in self._active:
@@ -40,11 +40,13 @@ class WorkQueue:
     def add_after(self, key: str, seconds: float) -> None:
         """Of several such requests for one key, the earliest counts."""
         loop = asyncio.get_running_loop()
-        if timer := self._timers.get(key):
-            if timer.when() <= loop.time() + seconds:
+        due = loop.time() + seconds  # Kept here, because uvloop's handles do not all know theirs.
+        if key in self._timers:
+            earlier, timer = self._timers[key]
+            if earlier <= due:
                 return
             timer.cancel()
-        self._timers[key] = loop.call_later(seconds, self._due, key)
+        self._timers[key] = due, loop.call_later(seconds, self._due, key)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -118,7 +118,7 @@ async def test_a_members_own_config_is_never_written_and_is_applied_live(fleet):
     await member.configure("\n")
     await member.until("ReadyToJoin", "False", saying="custom is empty")
     await member.configure("kinds: [pod]")
-    await member.until("ReadyToJoin", "False", saying="kinds: 'pod' is not one of")
+    await member.until("ReadyToJoin", "False", saying="kinds: write 'pod' as pods")
     assert (await received(fleet.hub, "bytes"), await default_of(member)) == (0, None)
 
     narrow = "\ufeff# Ours\r\nkinds: [pods]\r\nlogLevel:\r\nselectors:\r\n  pods: {labels: app}\r\n"

@@ -56,7 +56,7 @@ async def test_a_malformed_message_ends_its_senders_session_and_nothing_else(fle
     await refused("cannot be parsed", lambda s: s.say(GARBAGE))
     await refused("cannot be parsed", lambda s: s.send(GARBAGE))
     await refused("second Hello", lambda s: s.say(puppet.hello()))
-    await refused("is over", lambda s: s.state(root="x" * limits.CONTROL_BYTES))
+    await refused("is over", lambda s: s.state(roots=["x" * limits.CONTROL_BYTES]))
     await refused("expected message 1", lambda s: s.send(link.Report(sequence=7)))
     await refused("does not know", report(scope=link.Scope(kinds=["secrets"])))
     await refused("out of place", report(delta=link.Delta(objects=[pod()])))
@@ -123,7 +123,7 @@ async def test_a_flood_is_slowed_or_refused_while_another_member_goes_on(fleet):
     async def flap():
         async with flapper.session() as session:
             for number in range(100_000):
-                await session.state(kubernetes_version=f"v{number}", root="r" * 10_000)
+                await session.state(kubernetes_version=f"v{number}", roots=["r" * 10_000])
 
     async def write():
         async with writer.session() as session:

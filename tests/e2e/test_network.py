@@ -14,6 +14,7 @@ from muster_kube.client import Client
 from muster_kube.errors import ConfigError
 from muster_kube.kubeconfig import Target
 from muster_kube.models import cluster_id
+from muster_member.delivery.deliveries import Deliveries
 from muster_member.session import Session
 from muster_member.standing import Setback
 from muster_member.watchers import Watchers
@@ -117,6 +118,7 @@ async def test_a_thousand_reconnects_leave_no_memory_or_sockets_behind(fleet):
     info, cluster = await read_info(fleet.client), await cluster_id(member.client)
     hello = link.Hello(protocol=PROTOCOL, member=member.name, cluster_id=cluster)
     watchers, address = Watchers(member.client), fleet.relay.address
+    deliveries = Deliveries(member.client)
     await member.until("AccessGranted")
 
     class Owner:
@@ -139,21 +141,22 @@ async def test_a_thousand_reconnects_leave_no_memory_or_sockets_behind(fleet):
         owner = Owner()
         while owner.welcomes < times:
             credentials = await enrol()  # The hub limits how often one key may call.
-            for _ in range(25):
+            for _ in range(15):
                 with pytest.raises(Setback):
                     async with credentials.channel(address) as channel:
-                        session = Session(watchers, owner, address=address)
+                        session = Session(watchers, deliveries, owner, address=address)
                         await session.run(channel, hello, until=asyncio.Event())
         await fleet.hub.until_sessions(0)
         gc.collect()
         ends = psutil.Process(), psutil.Process(fleet.hub.process.pid)
         return [(end.memory_info().rss, end.num_fds()) for end in ends]
 
-    watching = asyncio.create_task(watchers.run())
+    watching = asyncio.gather(watchers.run(), deliveries.run())
     try:
         warm, worn = await reconnect(100), await reconnect(900)
     finally:
         watching.cancel()
+        await asyncio.gather(watching, return_exceptions=True)
     for (memory, files), (memory_after, files_after) in zip(warm, worn, strict=True):
         assert memory_after - memory < 12 * MIB
         assert files_after - files < 30

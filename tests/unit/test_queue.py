@@ -1,8 +1,10 @@
 """The promises in the work queue's opening comment."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import uvloop
 
 from muster_kube import queue as queue_module
 from muster_kube.errors import Unreachable
@@ -86,3 +88,18 @@ async def test_the_earliest_of_several_delays_counts(delays):
         for seconds in delays:
             work.queue.add_after("a", seconds)
         await work.until("a")
+
+
+def test_a_delay_of_nothing_can_be_asked_for_twice_on_the_loop_that_the_daemons_use():
+    async def scenario():
+        ran = asyncio.Queue()
+        queue = WorkQueue("test", ran.put)
+        for seconds in (0, 5):
+            queue.add_after("key", seconds)
+        running = asyncio.create_task(queue.run())
+        key = await asyncio.wait_for(ran.get(), 2)
+        running.cancel()
+        return key
+
+    with ThreadPoolExecutor(1) as thread:  # Away from the loop that the other tests share.
+        assert thread.submit(uvloop.run, scenario()).result() == "key"

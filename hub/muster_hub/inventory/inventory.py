@@ -51,6 +51,7 @@ class Inventory:
 
     async def differing(self, member: str, kind: str, digests: Sequence[int]) -> list[int]:
         def compare(db: Connection) -> list[int]:
+            db.exec_driver_sql("PRAGMA shrink_memory")  # Cached pages would hide damage on disk.
             return reader.differing(db, member, kind, digests)
 
         return await self._loop.run_in_executor(self._comparing, self._with_connection, compare)

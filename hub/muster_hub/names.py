@@ -12,6 +12,8 @@ SETTINGS_CONFIG_MAP = "hub-settings"
 INFO_CONFIG_MAP = "hub-info"
 DEFAULTS_CONFIG_MAP = "agent-defaults"
 
+# On a namespace: Muster made it, and so may delete it.
+OUR_LABELS = {"app.kubernetes.io/part-of": "muster"}
 MEMBER_LABEL = f"{GROUP}/member"
 # The ID of the cluster that `muster join` is joining under this name, before it has enrolled.
 CLAIM_ANNOTATION = f"{GROUP}/joining"

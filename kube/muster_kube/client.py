@@ -21,7 +21,7 @@ from muster_kube.wire import JSON, error_from_status
 from muster_proto.version import VERSION
 
 T = TypeVar("T", bound=Object)
-M = TypeVar("M", bound=Model)
+M = TypeVar("M")
 
 FIELD_MANAGER = "muster"
 REQUEST_SECONDS = 30.0
@@ -63,9 +63,12 @@ class Client:
         await self._http.close()
 
     async def get(self, model: type[T], name: str, namespace: str = "") -> T | None:
+        return await self.fetch(model, model.resource.path(namespace, name))
+
+    async def fetch(self, model: type[M], path: str) -> M | None:
         """`None` means that the server said it does not exist."""
         try:
-            return await self._call(model, "GET", model.resource.path(namespace, name))
+            return await self._call(model, "GET", path)
         except ApiError as error:
             if error.code == HTTPStatus.NOT_FOUND:
                 return None

@@ -1,16 +1,11 @@
 """What an API server serves."""
 
 import asyncio
-from http import HTTPStatus
-from typing import TypeVar
 
-import msgspec
+from msgspec.structs import replace
 
 from muster_kube.client import Client
-from muster_kube.errors import ApiError
 from muster_kube.resource import Model
-
-M = TypeVar("M", bound=Model)
 
 
 class Served(Model, frozen=True):
@@ -19,6 +14,7 @@ class Served(Model, frozen=True):
     kind: str
     namespaced: bool
     short_names: tuple[str, ...] = ()
+    has_status: bool = False
 
 
 class _Version(Model, frozen=True):
@@ -37,15 +33,20 @@ async def versions_of(client: Client, group: str) -> list[str]:
     """Best first."""
     if not group:
         return ["v1"]
-    found = await _get(client, f"/apis/{group}", _Group)
+    found = await client.fetch(_Group, f"/apis/{group}")
     return [each.version for each in found.versions] if found else []
 
 
 async def served_in(client: Client, api_version: str) -> list[Served]:
     """Subresources aside."""
     root = "/apis" if "/" in api_version else "/api"
-    found = await _get(client, f"{root}/{api_version}", _GroupVersion)
-    return [each for each in (found and found.resources) or () if "/" not in each.name]
+    found = await client.fetch(_GroupVersion, f"{root}/{api_version}")
+    listed = {each.name: each for each in (found and found.resources) or ()}
+    return [
+        replace(each, has_status=f"{name}/status" in listed)
+        for name, each in listed.items()
+        if "/" not in name
+    ]
 
 
 class Kinds:
@@ -63,14 +64,3 @@ class Kinds:
                     for each in await served_in(self._client, api_version):
                         self._known[api_version, each.kind] = each
         return self._known.get((api_version, kind))
-
-
-async def _get(client: Client, path: str, model: type[M]) -> M | None:
-    try:
-        body = await client.request("GET", path)
-    except ApiError as error:
-        if error.code == HTTPStatus.NOT_FOUND:
-            return None
-        raise
-    with client.reading():
-        return msgspec.json.decode(body, type=model)

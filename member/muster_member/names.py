@@ -2,6 +2,7 @@
 
 NAMESPACE = "muster-agent"
 SERVICE_ACCOUNT = "muster-agent"
+DEPLOYMENT = "muster-agent"
 
 IDENTITY_SECRET = "identity"
 INVITATION_SECRET = "invitation"

@@ -14,6 +14,7 @@ from muster_member import names as agent_names
 from muster_proto.certificates import Claim, Role, load_key
 from muster_proto.invitation import Invitation
 from tests.harness.accounts import create_account
+from tests.harness.fleet import MERGE
 from tests.harness.relay import ApiRelay
 from tests.harness.waiting import eventually
 
@@ -213,3 +214,18 @@ async def test_install_and_join_complete_after_being_killed_at_each_step(fleet, 
     await member.until("Joined")
     assert (await join_and_wait(member, member.name)).code == 0
     assert await fleet.hub.authority() == authority
+
+
+async def test_joining_again_does_not_take_an_earlier_agents_word_for_success(fleet):
+    await fleet.start()
+    member = await fleet.member().join()
+    again = "join", member.name, "--member-context", member.cluster.name, "--timeout", "2s"
+    await fleet.muster(*again, "--image", "registry.example/typo", "--no-wait")
+    path = "/apis/apps/v1/namespaces/muster-agent/deployments/muster-agent/status"
+    stuck = {"status": {"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1}}
+    await member.client.request("PATCH", path, body=stuck, content_type=MERGE)
+    assert "0 of 1 pods are available" in await fleet.fails(*again)
+
+    await member.process.kill()
+    await member.until("Healthy", "Unknown")
+    assert "The connection ended" in await fleet.fails(*again, "--external")

@@ -232,3 +232,21 @@ async def test_an_apply_at_version_1_creates_an_absent_object_and_conflicts_with
             assert refused.value.code == 409
             await client.delete(Resource.of(new), name, "default")
         await client.delete(Resource.of(definition), definition["metadata"]["name"])
+
+
+async def test_a_new_custom_resource_is_not_ready_before_its_controller_could_speak(fleet):
+    await fleet.start()
+    member = await fleet.member().join("--allow-apply")
+    ns = await member.namespace()
+    definition = widgets(group := f"{ns}.example")
+    definition["spec"]["versions"][0]["subresources"] = {"status": {}}
+    await put(fleet, "base", definition, manifest(f"{group}/v1", "Widget", "one", ns))
+    await until(fleet, "base", "RollingOut", saying="waiting for its first status")
+    await until(fleet, "base")
+
+    status = {"status": {"conditions": [{"type": "Ready", "status": "False", "reason": "Cold"}]}}
+    await member.client.apply(
+        manifest(f"{group}/v1", "Widget", "one", ns) | status, subresource="status"
+    )
+    await until(fleet, "base", "RollingOut", saying="Ready is False: Cold")
+    await member.client.delete(Resource.of(definition), f"widgets.{group}")

@@ -146,3 +146,17 @@ async def test_one_failing_kind_keeps_its_rows_and_says_why_while_the_others_go_
         await pods.until_reported_by(member)
         await member.until("Healthy")
         assert member.history("ReadyToJoin") == ["False", "True"]
+
+
+async def test_a_hub_that_cannot_store_what_comes_does_not_call_the_member_healthy(fleet):
+    await fleet.start()
+    member = await fleet.member().join()
+    pods = await with_pods(member)
+    full = "BEFORE INSERT ON objects BEGIN SELECT RAISE(FAIL, 'the disk is full'); END"
+    sql(fleet.hub, f"CREATE TRIGGER full_disk {full}")
+    await pods.create("unstored")
+    await member.until("Healthy", "Unknown", saying="the disk is full")
+
+    sql(fleet.hub, "DROP TRIGGER full_disk")
+    await member.until("Healthy")
+    await pods.until_reported_by(member)

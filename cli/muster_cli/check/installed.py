@@ -3,16 +3,12 @@
 import asyncio
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from http import HTTPStatus
 from typing import Any
-
-import msgspec
 
 from muster_cli.check.facts import Fact, Unknown, learn, need
 from muster_cli.check.runner import Finding
 from muster_cli.install.installation import Installation
 from muster_kube.client import Client
-from muster_kube.errors import ApiError
 from muster_kube.resource import Manifest, Resource
 
 RBAC = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
@@ -36,14 +32,7 @@ async def read_installed(client: Client, installation: Installation[Any]) -> lis
     async def read(declared: Manifest) -> Manifest | None:
         meta = declared["metadata"]
         path = Resource.of(declared).path(meta.get("namespace", ""), meta["name"])
-        try:
-            body = await client.request("GET", path)
-        except ApiError as error:
-            if error.code == HTTPStatus.NOT_FOUND:
-                return None
-            raise
-        with client.reading():
-            return msgspec.json.decode(body, type=dict[str, Any])
+        return await client.fetch(dict[str, Any], path)
 
     manifests = installation.render(installation.options(format=1))
     found = await asyncio.gather(*(learn(read(manifest)) for manifest in manifests))

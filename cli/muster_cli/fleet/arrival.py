@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
+import msgspec
+
 from muster_cli import progress
 from muster_cli.deadlines import deadline
 from muster_cli.errors import Failure
@@ -12,7 +14,9 @@ from muster_cli.fleet.watching import following
 from muster_hub.api import ConditionType, MemberCluster
 from muster_kube.client import Client
 from muster_kube.models import ConfigMap, cluster_id
+from muster_kube.resource import Object, Resource
 from muster_member import names
+from muster_member.delivery.readiness import readiness
 from muster_member.standing import Reason, Standing
 
 _STEPS = (
@@ -22,10 +26,15 @@ _STEPS = (
     ConditionType.JOINED,
 )
 _HOPELESS = (Reason.INVITATION_REFUSED, Reason.INCOMPATIBLE)
-_SILENT = (
-    "The agent has not started. See why with: "
-    f"kubectl -n {names.NAMESPACE} describe pods, or run it if it is external"
-)
+_LOOK = f"See why with: kubectl -n {names.NAMESPACE} describe pods"
+_SILENT = f"The agent has not started. {_LOOK}, or run it if it is external"
+_EMPTY = msgspec.Raw(b"{}")
+
+
+class _Deployment(Object, frozen=True, kw_only=True):
+    resource = Resource("apps/v1", "Deployment", "deployments")
+    spec: msgspec.Raw = _EMPTY
+    status: msgspec.Raw = _EMPTY
 
 
 class _Progress:
@@ -36,6 +45,7 @@ class _Progress:
         self._shown: set[str] = set()
         self._standing: Standing | None = None
         self._hub_says = ""
+        self._rollout = ""
 
     def from_agent(self, standing: Standing | None) -> bool:
         """What it wrote before it had seen this invitation is about an earlier join."""
@@ -58,12 +68,28 @@ class _Progress:
                 self._hub_says = condition.message if condition and not condition.is_true else ""
                 return False
             self._once(step, progress.done, f"{self._name}: {step}")
-        return True
+        # Those conditions last through an outage, so they do not show that an agent runs now.
+        healthy = current(member, ConditionType.HEALTHY)
+        in_contact = healthy is not None and healthy.status != "Unknown"
+        self._hub_says = healthy.message if healthy and not in_contact else ""
+        return in_contact
+
+    def from_deployment(self, deployment: _Deployment | None) -> bool:
+        """Without this, the old pod's word would pass for that of a new one that cannot start."""
+        self._rollout = ""
+        if deployment and deployment.status != _EMPTY:
+            generation = deployment.metadata.generation
+            _, self._rollout = readiness(
+                "Deployment.apps", generation, deployment.spec, deployment.status
+            )
+        return not self._rollout
 
     def obstacle(self) -> str:
         if self._standing is None:
             return _SILENT
         connected = self._standing.reason in (Reason.CONNECTED, Reason.JOINED)
+        if connected and self._rollout:
+            return f"Its Deployment is not ready: {self._rollout}. {_LOOK}"
         return (connected and self._hub_says) or f"The agent says: {self._standing.message}"
 
     def _once(self, key: str, say: Callable[[str], None], text: str) -> None:
@@ -91,6 +117,9 @@ async def await_arrival(
                 client, ConfigMap, names.STANDING_CONFIG_MAP, names.NAMESPACE, changed=changed
             )
         )
+        deployment = await stack.enter_async_context(
+            following(client, _Deployment, names.DEPLOYMENT, names.NAMESPACE, changed=changed)
+        )
         member = None
         if hub_client:
             on_hub = following(hub_client, MemberCluster, name, changed=changed)
@@ -98,7 +127,8 @@ async def await_arrival(
         while True:
             changed.clear()
             hub_agrees = seen.from_hub(member()) if member else True
-            if seen.from_agent(Standing.of(standing())) and hub_agrees:
+            rolled_out = seen.from_deployment(deployment())
+            if seen.from_agent(Standing.of(standing())) and hub_agrees and rolled_out:
                 break
             await wake(changed)
     progress.done(f"{name} has joined the fleet")

@@ -130,7 +130,8 @@ async def _remove_member_namespaces(client: Client) -> None:
     """`Retain` leaves one behind, even for a member that never enrolled."""
     for namespace in await client.list(Namespace, labels=names.MEMBER_LABEL):
         meta = namespace.metadata
-        if meta.name == names.member_namespace(meta.labels[names.MEMBER_LABEL]):
+        is_members = meta.name == names.member_namespace(meta.labels[names.MEMBER_LABEL])
+        if is_members and names.OUR_LABELS.items() <= meta.labels.items():
             await client.delete(Namespace.resource, meta.name)
 
 

@@ -39,6 +39,10 @@ class Session:
         self._unsent: dict[Hashable, link.FromHub] = {}
         self._has_unsent = asyncio.Event()
 
+    @property
+    def is_synced(self) -> bool:
+        return self.scope is not None and self.committed >= self.scope
+
     def end(self, why: Refusal) -> None:
         if not self.ended.done():
             self.ended.set_result(why)

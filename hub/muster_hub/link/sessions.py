@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -15,6 +16,9 @@ from muster_proto.limits import KIB, MIB, RECONNECT_SECONDS
 # An agent that restarts is back within the first, and any agent finds a new hub within the second.
 _RETURN_SECONDS = 8.0
 _HUB_START_SECONDS = 4 * RECONNECT_SECONDS
+
+# Each session brings a new period of grace, so a member that keeps failing to sync loses that.
+_FAILED_SYNCS = 3
 
 _BUDGET_BYTES = 64 * MIB
 
@@ -33,6 +37,7 @@ class Sessions:
         self._absences: dict[str, Absence] = {}
         self._subscribers: list[Callable[[str], None]] = []
         self._figure_subscribers: list[Callable[[str], None]] = []
+        self._failed_syncs: Counter[str] = Counter()
         self._started = math.inf
 
     def start_waiting(self) -> None:
@@ -51,6 +56,8 @@ class Sessions:
             subscriber(member)
 
     def changed(self, member: str) -> None:
+        if (session := self._live.get(member)) and session.is_synced:
+            self._failed_syncs.pop(member, None)
         for subscriber in self._subscribers:
             subscriber(member)
 
@@ -73,6 +80,7 @@ class Sessions:
         session.end(Refusal(StatusCode.CANCELLED, "the agent closed its connection"))
         if self._live.get(session.member) is session:
             del self._live[session.member]
+            self._failed_syncs[session.member] += not session.is_synced
             self._absences[session.member] = _absence_after(session.ended.result())
             self.changed(session.member)
 
@@ -86,6 +94,10 @@ class Sessions:
 
     def forget(self, member: str) -> None:
         self._absences.pop(member, None)
+        self._failed_syncs.pop(member, None)
+
+    def keeps_failing(self, member: str) -> bool:
+        return self._failed_syncs[member] >= _FAILED_SYNCS
 
     @property
     def window(self) -> int:

@@ -17,7 +17,6 @@ from muster_kube.reviews import may
 GRANT = "muster-member"
 _RBAC = "rbac.authorization.k8s.io"
 # Only on a namespace that the hub created.
-_OURS = {"app.kubernetes.io/part-of": "muster"}
 
 
 class Access:
@@ -32,7 +31,7 @@ class Access:
         """Returns False while an earlier one is still being deleted."""
         namespaces, labels = self._caches.namespaces, {names.MEMBER_LABEL: member}
         name = names.member_namespace(member)
-        wanted = Namespace(metadata=Metadata(name=name, labels=labels | _OURS))
+        wanted = Namespace(metadata=Metadata(name=name, labels=labels | names.OUR_LABELS))
         found = namespaces.get(name)
         if found is None:
             try:
@@ -73,7 +72,7 @@ class Access:
         found = self._caches.namespaces.get(name)
         if found is None:
             return
-        if _OURS.items() <= found.metadata.labels.items():
+        if names.OUR_LABELS.items() <= found.metadata.labels.items():
             await self._client.delete(Namespace.resource, name)
         else:
             await self._client.delete(Role.resource, GRANT, name)

@@ -248,7 +248,7 @@ class Reconciler:
         now, session = time.monotonic(), self._sessions.get(name)
         if session is None:
             absence = self._sessions.absence(name)
-            settling = self._wait_until(name, absence.counts_from, now)
+            settling = self._in_grace(name, absence.counts_from, now)
             return Absent(reason=absence.reason, message=absence.message, settling=settling)
         if session.state is None:  # Its first heartbeat is on the way, or the session will end.
             return Absent(reason="Connecting", message="The agent is connecting.", settling=True)
@@ -260,10 +260,12 @@ class Reconciler:
             usage=session.usage,
             kinds=kinds,
             clock_skew=session.clock_skew,
-            settling=syncing and self._wait_until(name, session.settles_at, now),
+            settling=syncing and self._in_grace(name, session.settles_at, now),
         )
 
-    def _wait_until(self, name: str, deadline: float, now: float) -> bool:
+    def _in_grace(self, name: str, deadline: float, now: float) -> bool:
+        if self._sessions.keeps_failing(name):
+            return False
         if now < deadline:
             self.queue.add_after(name, deadline - now)
         return now < deadline

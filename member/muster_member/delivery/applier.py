@@ -35,6 +35,8 @@ from muster_proto.kinds import PROTECTED_KINDS
 _ONLY_IF_ABSENT = "1"
 # Parcels come in any order, so the one that takes an object over may be just behind.
 _HANDOVER_SECONDS = 1
+# A new object cannot say whether it will have a Ready condition, so its controller gets this long.
+_FIRST_STATUS_SECONDS = 5
 _CUSTOM: Outcome = Result.CUSTOM, f"the member's admin has annotated it with {CUSTOM_ANNOTATION}"
 _DELETING: Outcome = Result.DELETING, "waiting for it to go"
 _RELEASED: Outcome = Result.LEFT_BEHIND, "it is no longer looked after"
@@ -172,6 +174,11 @@ class Applier:
         )
         if failure := self.sightings.failure(wanted.place):
             return Result.FAILED, f"it is applied, but cannot be watched for drift: {failure}"
+        if wanted.place.has_status and seen.silent_since and seen.state == Result.READY:
+            age = time.time() - seen.silent_since.timestamp()
+            if abs(age) < _FIRST_STATUS_SECONDS:
+                self.again_in(_FIRST_STATUS_SECONDS - age)
+                return Result.PROGRESSING, "waiting for its first status"
         return Result.State.ValueType(seen.state), seen.message
 
     def _applied_generation(self, wanted: Wanted, seen: Sighting) -> int:

@@ -225,6 +225,7 @@ class Deliveries:
             plural=served.name,
             namespace=(head.metadata.namespace or "default") if served.namespaced else "",
             name=head.metadata.name,
+            has_status=served.has_status,
         )
 
     def _refusal(self, place: Place, parcel: str) -> Outcome | None:

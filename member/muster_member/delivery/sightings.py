@@ -34,6 +34,7 @@ class Place(Model, frozen=True, kw_only=True):
     plural: str
     namespace: str = ""
     name: str
+    has_status: bool = False
 
     @property
     def resource(self) -> Resource:
@@ -67,6 +68,8 @@ class Sighting(Model, frozen=True, kw_only=True):
     fields: str
     """A digest of the fields that Muster owns."""
     last_writer: str
+    silent_since: datetime | None
+    """When it was made, if it has no status at all."""
     state: int
     message: str
 
@@ -112,6 +115,7 @@ def _sighting(kind: str, live: _Live) -> Sighting:
         is_custom=meta.annotations.get(CUSTOM_ANNOTATION, "false").lower() != "false",
         is_deleting=meta.deletion_timestamp is not None,
         fields=hashlib.sha256(owned).hexdigest()[:16],
+        silent_since=meta.creation_timestamp if bytes(live.status) == b"{}" else None,
         last_writer=latest.manager if latest else "",
         state=state,
         message=message,

@@ -35,6 +35,7 @@ class Parcel(_message.Message):
     PAUSED_FIELD_NUMBER: _builtins.int
     WITHDRAWN_FIELD_NUMBER: _builtins.int
     PRUNE_FIELD_NUMBER: _builtins.int
+    AS_BEFORE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     id: _builtins.str
     """Differs whenever anything else here does."""
@@ -45,6 +46,8 @@ class Parcel(_message.Message):
     """Write nothing."""
     withdrawn: _builtins.bool
     """The source has no more business on this member."""
+    as_before: _builtins.bool
+    """Only `id` and `paused` are new. The rest is the last parcel's."""
     @_builtins.property
     def objects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """Manifests, as JSON."""
@@ -62,10 +65,11 @@ class Parcel(_message.Message):
         paused: _builtins.bool = ...,
         withdrawn: _builtins.bool = ...,
         prune: Global___Prune | None = ...,
+        as_before: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["prune", b"prune"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["adopt", b"adopt", "id", b"id", "name", b"name", "objects", b"objects", "paused", b"paused", "prune", b"prune", "revision", b"revision", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adopt", b"adopt", "as_before", b"as_before", "id", b"id", "name", b"name", "objects", b"objects", "paused", b"paused", "prune", b"prune", "revision", b"revision", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

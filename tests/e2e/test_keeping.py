@@ -12,6 +12,7 @@ from muster_kube.models import ConfigMap
 from muster_kube.resource import Resource
 from tests.harness.bundles import config_map, data_on, put, results, until
 from tests.harness.delivery import caught_up, edit, is_write, read, uids, until_data, until_ledger
+from tests.harness.fleet import MERGE
 from tests.harness.relay import ApiRelay
 from tests.harness.waiting import eventually
 
@@ -250,3 +251,37 @@ async def test_a_new_custom_resource_is_not_ready_before_its_controller_could_sp
     )
     await until(fleet, "base", "RollingOut", saying="Ready is False: Cold")
     await member.client.delete(Resource.of(definition), f"widgets.{group}")
+
+
+async def test_a_finished_job_runs_once_and_a_pause_reaches_a_member_that_cannot_be_rendered(fleet):
+    await fleet.start()
+    member = await fleet.member().join("--allow-apply")
+    ns = await member.namespace()
+    pod = {"restartPolicy": "Never", "containers": [{"name": "run", "image": "run"}]}
+    job = manifest("batch/v1", "Job", "once", ns, spec={"template": {"spec": pod}})
+    await put(fleet, "base", job, config_map("settings", ns, a="1"))
+    await until(fleet, "base", "RollingOut", saying="Complete")
+    path, now = f"/apis/batch/v1/namespaces/{ns}/jobs/once", "2030-01-01T00:00:00Z"
+    ended = [{"type": each, "status": "True"} for each in ("SuccessCriteriaMet", "Complete")]
+    status = {"status": {"startTime": now, "completionTime": now, "conditions": ended}}
+    await member.client.request("PATCH", f"{path}/status", body=status, content_type=MERGE)
+    await until(fleet, "base")
+    await member.client.request("DELETE", path, body={"propagationPolicy": "Background"})
+
+    async def shows(name, expected):
+        return (await results(fleet, "base", member))[name] == expected
+
+    removed = "Ready", "it has completed, and been removed"
+    await eventually(lambda: shows(f"Job.batch {ns}/once", removed))
+    assert await member.client.fetch(dict, path) is None
+
+    await put(fleet, "base", config_map("settings", ns, a="${member.labels.none}"))
+    await until(fleet, "base", "Failed")
+    await fleet.muster("bundle", "pause", "base")
+
+    async def an_edit_stays():
+        await edit(member, "settings", ns, {"data": {"a": "2"}})
+        return (await results(fleet, "base", member))[f"ConfigMap {ns}/settings"][0] == "Paused"
+
+    await eventually(an_edit_stays)
+    assert await data_on(member, "settings", ns) == {"a": "2"}

@@ -5,8 +5,9 @@ import json
 import msgspec
 import pytest
 
-from muster_hub.bundles.api import Content
-from muster_hub.bundles.rendering import RenderError, Revision, render
+from muster_cli.bundles.proposal import Proposal, selector_of
+from muster_hub.bundles.api import BundleSpec, Content
+from muster_hub.bundles.rendering import RenderError, Revision, checked, render
 from muster_proto.limits import PARCEL_BYTES, PARCEL_OBJECTS
 from tests.harness.bundles import config_map
 
@@ -113,3 +114,17 @@ def test_too_much_is_refused_and_so_is_an_object_given_twice():
 def test_an_exported_object_loses_what_its_server_added_and_gets_the_default_namespace():
     exported = PLAIN | {"metadata": {"name": "a", "uid": "1", "resourceVersion": "2"}, "status": {}}
     assert rendered(revision(exported, namespace="shop")) == [PLAIN]
+
+
+@pytest.mark.parametrize("namespace", [False, 0, {}])
+def test_a_namespace_that_is_not_text_is_refused(namespace):
+    with pytest.raises(RenderError, match="its namespace"):
+        checked([config_map("settings", namespace)])
+
+
+def test_naming_a_member_keeps_the_selector_that_a_bundle_has():
+    current = BundleSpec(member_selector=selector_of("region=eu"))
+    proposal = Proposal(documents=None, member_selector=None, members=("extra",), changes={})
+    spec = proposal.spec("web", current)
+    assert spec.selects("edge", {"region": "eu"}) and spec.selects("extra", {})
+    assert not spec.selects("edge", {"region": "us"})

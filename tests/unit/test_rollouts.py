@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from muster_hub.bundles.orders import State
 from muster_hub.bundles.planning import plan_absent
-from muster_hub.bundles.record import Record
+from muster_hub.bundles.record import Record, Removal
 from muster_proto.delivery_pb2 import Result
 from tests.harness.rollouts import NAME, Simulation, stage
 
@@ -301,3 +301,30 @@ def test_whatever_happens_no_gate_is_skipped_and_the_rollout_can_finish(lead, ev
         cluster.reachable = True
     assert fleet.hear().edit(paused=False).finish().sent(version) == ALL
     assert fleet.reason == "Ready"
+
+
+def test_a_release_that_a_member_has_missed_never_becomes_a_deletion():
+    fleet = Simulation(["a-1"]).push("old").finish()
+    away = fleet.clusters["a-1"]
+    away.reachable = False
+    fleet.delete()
+    fleet.deleted_at, fleet.spec["prune"] = None, True
+    fleet.push("another bundle")
+    away.reachable = True
+    fleet.settle().answer()
+    assert not away.carried_out[-1].prune.revisions
+    assert fleet.answer().plan.orders["a-1"].prune_revisions, "later changes are pruned again"
+
+
+def test_a_member_that_cannot_be_rendered_still_hears_of_a_pause():
+    fleet = Simulation(["a-1"]).push("good").finish().push("${member.labels.missing}")
+    for paused in (True, False):
+        parcel = fleet.edit(paused=paused).plan.orders["a-1"].parcel()
+        assert (parcel.as_before, parcel.paused, parcel.withdrawn) == (True, paused, False)
+
+
+def test_the_order_to_prune_is_kept_for_a_member_not_heard_from_since_a_restart():
+    fleet = Simulation(["a-1"]).push("v1").finish().edit(members=[]).finish().restart_hub()
+    assert fleet.delete(prune="protected").record.removals == {
+        "a-1": Removal(delete=True, everything=True, protected=True)
+    }

@@ -36,8 +36,9 @@ async def diff(target: Target, fleet: Fleet, name: str, proposal: Proposal) -> N
         if delivery and delivery.stale:
             progress.warn(f"{who} is out of contact, so what it has may differ")
         held = revisions.get(delivery.revision) if delivery else None
+        known = held and not held.problem(held.variant(who, labels))
+        before = render(held, held.variant(who, labels)) if held and known else {}
         try:
-            before = render(held, held.variant(who, labels)) if held else {}
             after = render(wanted, wanted.variant(who, labels)) if spec.selects(who, labels) else {}
             change = "".join(f"{printable(line)}\n" for line in _lines(before, after, spec))
         except RenderError as error:

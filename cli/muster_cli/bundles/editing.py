@@ -108,10 +108,8 @@ async def delete(
             bundle = await client.create(Bundle(metadata=metadata, spec=BundleSpec(members=())))
         meta = bundle.metadata
         if prune:
-            order = {"metadata": {"annotations": {names.PRUNE_ANNOTATION: "true"}}}
-            await client.patch(
-                bundle, order | ({"spec": {"pruneProtected": True}} if protected else {})
-            )
+            order = {names.PRUNE_ANNOTATION: "protected" if protected else "true"}
+            await client.patch(bundle, {"metadata": {"annotations": order}})
         elif names.PRUNE_ANNOTATION in meta.annotations and not meta.deletion_timestamp:
             # An earlier `delete --prune` got no further than its order.
             await client.patch(

@@ -40,9 +40,8 @@ class Proposal:
                 checked(spec.manifests)
             except RenderError as error:
                 raise Failure(str(error)) from error
-        if self.member_selector is not None or self.members is not None:
-            spec = replace(spec, member_selector=self.member_selector, members=self.members)
-        return replace(spec, **{k: v for k, v in self.changes.items() if v is not None})
+        changes = self.changes | {"member_selector": self.member_selector, "members": self.members}
+        return replace(spec, **{k: v for k, v in changes.items() if v is not None})
 
 
 def selector_of(text: str) -> Selector:

@@ -87,7 +87,7 @@ class Installation(Generic[O]):
         if release := account.metadata.annotations.get("meta.helm.sh/release-name"):
             raise Failure(
                 f"{self.account} belongs to the Helm release {release}. Use helm for this. "
-                "To enrol a member again, put the output of `muster invite` in its invitation Secret"
+                "To enrol a member again, put a new invitation in its invitation Secret"
             )
         saved = account.metadata.annotations.get(OPTIONS_ANNOTATION)
         if saved is None:

@@ -24,11 +24,12 @@ class State(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
-    """A parcel before it is rendered. Without a revision, it withdraws the bundle."""
+    """A parcel before it is rendered. With no revision, and not `as_before`, it withdraws."""
 
     bundle: str
     revision: Revision | None = None
     variant: Variant = ((), ())
+    as_before: bool = False
     adopt: bool = False
     paused: bool = False
     prune_revisions: tuple[str, ...] = ()
@@ -37,7 +38,7 @@ class Order:
 
     @cached_property
     def id(self) -> str:
-        flags = self.adopt, self.paused, self.prune_everything, self.prune_protected
+        flags = self.as_before, self.adopt, self.paused, self.prune_everything, self.prune_protected
         parts = self.revision and self.revision.id, self.variant, self.prune_revisions, flags
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
@@ -49,7 +50,8 @@ class Order:
             objects=render(self.revision, self.variant).values() if self.revision else (),
             adopt=self.adopt,
             paused=self.paused,
-            withdrawn=self.revision is None,
+            as_before=self.as_before,
+            withdrawn=self.revision is None and not self.as_before,
             prune=Prune(
                 revisions=self.prune_revisions,
                 everything=self.prune_everything,

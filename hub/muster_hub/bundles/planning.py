@@ -66,8 +66,11 @@ class Planner:
         # After a loss of the record, members' own word says what they have.
         reported = {m: r.revision for m in chosen if (r := self._receipt(m)) and not r.withdrawn}
         revisions = (*(id for id in record.revisions if id != self.target.id), self.target.id)
+        spared = {m for m, removal in record.removals.items() if not removal.delete}
+        spared.update(m for m in record.unpruned if m not in self.fleet or not self._has(m, record))
         return replace(
             record,
+            unpruned=tuple(sorted(spared & {*chosen, *record.assigned})),
             assigned=reported | record.assigned,
             removals={m: removal for m, removal in record.removals.items() if m not in chosen},
             revisions=revisions[-_REMEMBERED_REVISIONS:],
@@ -119,15 +122,20 @@ class Planner:
         revision = self.target if id == self.target.id else self.revisions(id)
         if revision is None:
             return None
+        prune = spec.prune and member not in record.unpruned
         return Order(
             bundle=self.bundle.metadata.name,
             revision=revision,
             variant=revision.variant(member, self.fleet[member].labels),
             adopt=spec.adopt,
             paused=spec.paused,
-            prune_revisions=tuple(sorted(record.revisions)) if spec.prune else (),
+            prune_revisions=tuple(sorted(record.revisions)) if prune else (),
             prune_protected=spec.prune_protected,
         )
+
+    def _has(self, member: str, record: Record) -> bool:
+        order, receipt = self._order(member, record), self._receipt(member)
+        return order is not None and receipt is not None and receipt.id == order.id
 
     def _order_and_stand(self, plan: Plan, member: str, stage: str | None) -> None:
         """`stage` is `None` for a member that is not chosen."""
@@ -135,6 +143,11 @@ class Planner:
         order = self._order(member, plan.record)
         if order and order.revision and not order.revision.problem(order.variant):
             plan.orders[member] = order
+        elif (
+            receipt and not receipt.withdrawn
+        ):  # It cannot be sent manifests, but must hear of a pause.
+            name = self.bundle.metadata.name
+            plan.orders[member] = Order(bundle=name, as_before=True, paused=spec.paused)
         updated = plan.record.assigned.get(member) == self.target.id
         if stage is not None and updated:
             state, message = self._state(member, order)

@@ -5,11 +5,14 @@ from datetime import datetime
 from typing import Self
 
 import msgspec
+import structlog
 
 from muster_hub.names import BUNDLE_LABEL, NAMESPACE
 from muster_kube.errors import ConfigError
 from muster_kube.models import ConfigMap
 from muster_kube.resource import Metadata, Model
+
+log = structlog.get_logger()
 
 _FORMAT = "1"
 # Compressed, so that 10,000 members of the longest names take a third of a ConfigMap.
@@ -41,6 +44,8 @@ class Record(Model, frozen=True, kw_only=True):
     assigned: dict[str, str] = msgspec.field(default_factory=dict)
     """The revision that each member is to have."""
     removals: dict[str, Removal] = msgspec.field(default_factory=dict)
+    unpruned: tuple[str, ...] = ()
+    """Chosen again before they heard of a release, which must still not become a deletion."""
     revisions: tuple[str, ...] = ()
     """Those that this record has sent. Only what came with them can be pruned."""
     stable: str = ""
@@ -56,7 +61,8 @@ class Record(Model, frozen=True, kw_only=True):
         try:
             return msgspec.json.decode(zlib.decompress(stored.binary_data[_KEY]), type=cls)
         except (KeyError, zlib.error, msgspec.DecodeError) as error:
-            raise ConfigError(f"{where} is damaged. Restore it, or delete it") from error
+            log.warning("a damaged record counts as missing", record=where, error=str(error))
+            return cls()
 
     def config_map(self, bundle: str) -> ConfigMap:
         labels = {BUNDLE_LABEL: bundle}

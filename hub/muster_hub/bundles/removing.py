@@ -27,11 +27,12 @@ def order_removals(
     now: datetime,
 ) -> None:
     meta, spec, record = bundle.metadata, bundle.spec, plan.record
-    everything = (
-        bool(meta.deletion_timestamp) and meta.annotations.get(names.PRUNE_ANNOTATION) == "true"
-    )
+    asked = meta.annotations.get(names.PRUNE_ANNOTATION) if meta.deletion_timestamp else None
+    everything, protected = asked in ("true", "protected"), asked == "protected"
     removal = Removal(
-        delete=everything or spec.prune, everything=everything, protected=spec.prune_protected
+        delete=everything or spec.prune,
+        everything=everything,
+        protected=protected or spec.prune_protected,
     )
     order, leaving = _order(meta.name, record, removal), []
     for member in sorted(fleet.keys() - chosen):
@@ -39,7 +40,8 @@ def order_removals(
         if member in record.assigned:
             leaving.append(member)
         elif everything:  # It also covers what was released, and outranks an earlier order.
-            if earlier != removal and (earlier or (receipt and receipt.id != order.id)):
+            may_hold = fleet[member].receipts is None or (receipt and receipt.id != order.id)
+            if earlier != removal and (earlier or may_hold):
                 leaving.append(member)
         elif receipt and not (receipt.withdrawn or earlier):
             record.removals[member] = Removal()
@@ -53,7 +55,8 @@ def order_removals(
         position, leaving = plan.removal.position, plan.removal.admitted
     for member in leaving:
         record.assigned.pop(member, None)
-        record.removals[member] = removal
+        spared = member in record.unpruned and not everything
+        record.removals[member] = Removal() if spared else removal
     plan.record = replace(record, removal=position)
 
 

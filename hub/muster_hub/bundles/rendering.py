@@ -122,7 +122,7 @@ def title(manifest: Document) -> str:
     name = f"{manifest['kind']}.{group}".removesuffix(".")
     if not (_VERSION.fullmatch(version) and (not slash or is_dns_subdomain(group))):
         raise RenderError(f"a {manifest['kind']} has no valid apiVersion")
-    if not isinstance(meta.get("namespace") or "", str) or not isinstance(
+    if not isinstance(meta.get("namespace"), str | None) or not isinstance(
         meta.get("labels") or {}, dict
     ):
         raise RenderError(f"{name} {meta['name']}: its namespace or its labels are not valid")

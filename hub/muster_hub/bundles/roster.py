@@ -44,7 +44,7 @@ class Roster:
             name: Recipient(
                 entry.labels,
                 courier.reaches(name),
-                courier.receipts.get(name),
+                courier.receipts.get(name) if entry.cluster_id else {},
                 expecting=courier.is_sending(name, bundle),
                 awaited=self.expected_in(name) > 0,
             )
@@ -72,7 +72,7 @@ class Roster:
                 labels=member.metadata.labels,
                 cluster_id=member.status.cluster_id,
                 joined=joined and not member.spec.suspended,
-                purging=names.PURGE_ANNOTATION in member.metadata.annotations,
+                purging=member.metadata.annotations.get(names.PURGE_ANNOTATION) == "true",
             )
         if entry == before:
             return

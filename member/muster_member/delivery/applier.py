@@ -80,6 +80,8 @@ class Applier:
         seen, version = await self.sightings.live(place) or (None, _ONLY_IF_ABSENT)
         if seen and held and _is_intact(held, wanted, seen):
             return self._hold(wanted, seen)
+        if seen is None and held and held.finished and held.manifest == wanted.digest:
+            return Result.READY, "it has completed, and been removed"
         if seen and (obstacle := self._obstacle(seen, held)):
             return obstacle
         if by := self.paused_by():
@@ -170,6 +172,7 @@ class Applier:
             revision=self.parcel.revision,
             manifest=wanted.digest,
             fields=seen.fields,
+            finished=wanted.place.group_kind == "Job.batch" and seen.state == Result.READY,
             generation=self._applied_generation(wanted, seen),
         )
         if failure := self.sightings.failure(wanted.place):

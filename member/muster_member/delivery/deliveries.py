@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from copy import copy
 from functools import partial
 from http import HTTPStatus
 
@@ -25,7 +26,8 @@ from muster_member.delivery.contests import Contest
 from muster_member.delivery.ledger import Ledger, ledger_name
 from muster_member.delivery.readiness import Outcome
 from muster_member.delivery.sightings import Place, Sightings, group_kind
-from muster_member.names import LEDGER_LABEL, NAMESPACE, PAUSE_CONFIG_MAP
+from muster_member.names import LEDGER_LABEL, NAMESPACE, PAUSE_CONFIG_MAP, STANDING_CONFIG_MAP
+from muster_member.standing import Reason, Standing
 from muster_proto.delivery_pb2 import Parcel, Receipt, Result
 from muster_proto.kinds import key_of
 
@@ -71,6 +73,8 @@ class Deliveries:
         self._contests: dict[str, dict[str, Contest]] = {}
         self._failures: Counter[str] = Counter()
         self._unaccounted: set[str] = set()
+        # The hub drops an order once it is confirmed, so a restart must not bring the parcel back.
+        self._once_saved: dict[str, Receipt] = {}
         self._unanswered: set[str] = set()
         self._member: str | None = ""
         self.accounted = asyncio.Event()
@@ -89,6 +93,12 @@ class Deliveries:
             await self._queue.run()
 
     def accept(self, parcel: Parcel) -> None:
+        if parcel.as_before:
+            before, news = self._ledgers.get(parcel.name), parcel
+            parcel = (
+                Parcel(name=news.name, withdrawn=True) if before is None else copy(before.parcel)
+            )
+            parcel.id, parcel.paused = news.id, news.paused
         ledger = self._ledgers.setdefault(parcel.name, Ledger(parcel))
         ledger.parcel, ledger.arrived = parcel, time.monotonic()
         self._failures.pop(parcel.name, None)
@@ -102,6 +112,9 @@ class Deliveries:
             self._reconcile_all()
 
     def _load(self) -> None:
+        standing = Standing.of(self._config_maps.get(STANDING_CONFIG_MAP, NAMESPACE))
+        if not self._member and standing and standing.reason == Reason.NOT_ENROLLED:
+            self._member = None
         for stored in self._config_maps:
             if LEDGER_LABEL not in stored.metadata.labels:
                 continue
@@ -267,11 +280,14 @@ class Deliveries:
         if parcel.withdrawn and not ledger.holdings:
             for table in (self._ledgers, self._contests, self.receipts):
                 table.pop(name, None)
-            self.on_receipt(name)
+            self._once_saved[name] = receipt
         # Even an unchanged receipt is owed for a parcel: the hub waits for it.
         elif name in self._unanswered or receipt != self.receipts.get(name):
             self.receipts[name] = receipt
-            self.on_receipt(name)
+            if parcel.withdrawn:
+                self._once_saved[name] = receipt
+            else:
+                self.on_receipt(name)
         self._saving.add(name)
         self._unanswered.discard(name)
         self._unaccounted.discard(name)
@@ -279,7 +295,11 @@ class Deliveries:
             self.accounted.set()
 
     async def _save(self, name: str) -> None:
+        owed = self._once_saved.get(name)
         if ledger := self._ledgers.get(name):
             await self._config_maps.ensure(ledger.config_map())
         else:
             await self._client.delete(ConfigMap.resource, ledger_name(name), NAMESPACE)
+        if owed is not None and self._once_saved.get(name) is owed:
+            del self._once_saved[name]
+            self.on_receipt(name)

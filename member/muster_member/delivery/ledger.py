@@ -30,6 +30,8 @@ class Holding(Model, frozen=True, kw_only=True):
     fields: str
     generation: int
     released: bool = False
+    finished: bool = False
+    """A Job that has completed. Its time to live may remove it, and it must not run again."""
 
 
 @dataclass

@@ -58,7 +58,7 @@ async def test_a_malformed_message_ends_its_senders_session_and_nothing_else(fle
     await refused("second Hello", lambda s: s.say(puppet.hello()))
     await refused("is over", lambda s: s.state(roots=["x" * limits.CONTROL_BYTES]))
     await refused("expected message 1", lambda s: s.send(link.Report(sequence=7)))
-    await refused("does not know", report(scope=link.Scope(kinds=["secrets"])))
+    await refused("never reported", report(scope=link.Scope(kinds=["secrets"])))
     await refused("out of place", report(delta=link.Delta(objects=[pod()])))
     unwanted = report(chunk=link.Chunk(objects=[pod()]))
     await refused("out of place", lambda s: s.offer(0), lambda s: s.want(), unwanted)

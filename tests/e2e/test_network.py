@@ -147,6 +147,7 @@ async def test_a_thousand_reconnects_leave_no_memory_or_sockets_behind(fleet):
                         session = Session(watchers, deliveries, owner, address=address)
                         await session.run(channel, hello, until=asyncio.Event())
         await fleet.hub.until_sessions(0)
+        fleet.seen.clear()  # The harness's own record is not what is being measured.
         gc.collect()
         ends = psutil.Process(), psutil.Process(fleet.hub.process.pid)
         return [(end.memory_info().rss, end.num_fds()) for end in ends]

@@ -157,6 +157,10 @@ async def test_a_hub_that_cannot_store_what_comes_does_not_call_the_member_healt
     await pods.create("unstored")
     await member.until("Healthy", "Unknown", saying="the disk is full")
 
+    attempts = fleet.hub.log.count("member connected")
+    await eventually(lambda: fleet.hub.log.count("member connected") >= attempts + 2)
+    assert member.history("Healthy")[-2:] == ["True", "Unknown"]
+
     sql(fleet.hub, "DROP TRIGGER full_disk")
     await member.until("Healthy")
     await pods.until_reported_by(member)

@@ -80,12 +80,13 @@ class Sessions:
         session.end(Refusal(StatusCode.CANCELLED, "the agent closed its connection"))
         if self._live.get(session.member) is session:
             del self._live[session.member]
-            self._failed_syncs[session.member] += not session.is_synced
+            failed = not session.is_synced and time.monotonic() < session.settles_at
+            self._failed_syncs[session.member] = (self._failed_syncs[session.member] + 1) * failed
             self._absences[session.member] = _absence_after(session.ended.result())
             self.changed(session.member)
 
     def absence(self, member: str) -> Absence:
-        if ending := self._live.get(member):
+        if (ending := self._live.get(member)) and ending.ended.done():
             return _absence_after(ending.ended.result())
         unseen = Absence(
             "NotConnected", "The agent has not connected.", self._started + _HUB_START_SECONDS

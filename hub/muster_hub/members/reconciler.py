@@ -246,9 +246,11 @@ class Reconciler:
 
     def _contact(self, name: str, choice: Choice) -> Connected | Absent:
         now, session = time.monotonic(), self._sessions.get(name)
-        if session is None:
+        failing = self._sessions.keeps_failing(name)
+        # One more attempt after many is no news, and must not cost two flips each time.
+        if session is None or (failing and self._wait_until(name, session.settles_at, now)):
             absence = self._sessions.absence(name)
-            settling = self._in_grace(name, absence.counts_from, now)
+            settling = not failing and self._wait_until(name, absence.counts_from, now)
             return Absent(reason=absence.reason, message=absence.message, settling=settling)
         if session.state is None:  # Its first heartbeat is on the way, or the session will end.
             return Absent(reason="Connecting", message="The agent is connecting.", settling=True)
@@ -260,12 +262,10 @@ class Reconciler:
             usage=session.usage,
             kinds=kinds,
             clock_skew=session.clock_skew,
-            settling=syncing and self._in_grace(name, session.settles_at, now),
+            settling=syncing and self._wait_until(name, session.settles_at, now),
         )
 
-    def _in_grace(self, name: str, deadline: float, now: float) -> bool:
-        if self._sessions.keeps_failing(name):
-            return False
+    def _wait_until(self, name: str, deadline: float, now: float) -> bool:
         if now < deadline:
             self.queue.add_after(name, deadline - now)
         return now < deadline

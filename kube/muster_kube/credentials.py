@@ -4,27 +4,19 @@ import base64
 import math
 import ssl
 import tempfile
-import threading
 import time
 from dataclasses import dataclass, field
-from datetime import datetime
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 import msgspec
-from kubernetes.client.configuration import Configuration
-from kubernetes.config.config_exception import ConfigException
-from kubernetes.config.exec_provider import ExecProvider
-from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
 
 from muster_kube.errors import ConfigError
 from muster_kube.kubeconfig import Context
 from muster_proto.proxies import proxy_for
 
 _TOKEN_FILE_SECONDS = 60
-_EXPIRY_MARGIN_SECONDS = 10
-# The loader shares files of equal content across threads, so one load could delete another's.
-_LOADING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -41,7 +33,7 @@ class Credentials:
 
 
 class _Impersonation(msgspec.Struct, rename="kebab"):
-    """The loader ignores these keys, which would leave a user with more rights than they chose."""
+    """Ignoring these keys would leave a user with more rights than they chose."""
 
     user: str = msgspec.field(name="as", default="")
     as_uid: str = ""
@@ -56,76 +48,70 @@ class _Impersonation(msgspec.Struct, rename="kebab"):
 
 def load(context: Context) -> Credentials:
     """Blocks: it reads files and may run an exec plugin."""
+    cluster, user = context.cluster, context.user
+    server = cluster["server"].rstrip("/")
+    reload_at = time.time() + _TOKEN_FILE_SECONDS if "tokenFile" in user else math.inf
     try:
-        # The loader would take the text "false" for true.
-        if not isinstance(context.cluster.get("insecure-skip-tls-verify", False), bool):
-            raise ValueError("insecure-skip-tls-verify must be true or false, without quotes")
-        user, reload_at = _current_user(context)
-        impersonation = msgspec.convert(user, _Impersonation).headers()
-        # The loader passes keys through files. These go at once, not when the process exits.
-        with _LOADING, tempfile.TemporaryDirectory() as scratch:
-            settings = Configuration()
-            loader = KubeConfigLoader(_alone(context, user), temp_file_path=scratch)
-            loader.load_and_set(settings)
-            tls = _tls(settings)
-        proxy = context.cluster.get("proxy-url") or _proxy_from_environment(settings.host)
-    except (ConfigException, OSError, ValueError, TypeError) as error:
+        if "exec" in user or "auth-provider" in user:
+            from muster_kube import plugins  # Importing `kubernetes` doubles a command's time.
+
+            user, reload_at = plugins.resolve(context)
+        return Credentials(
+            server=server,
+            server_name=cluster.get("tls-server-name"),
+            proxy=cluster.get("proxy-url") or _proxy_from_environment(server),
+            tls=_tls(cluster, user),
+            authorization=_authorization(user),
+            impersonation=msgspec.convert(user, _Impersonation).headers(),
+            reload_at=reload_at,
+        )
+    except (OSError, ValueError, TypeError) as error:
         cause = " ".join(str(error).split())
         raise ConfigError(
             f"cannot load credentials of context {context.name!r}: {cause}"
         ) from error
-    token = settings.api_key.get("BearerToken")
-    return Credentials(
-        server=settings.host,
-        server_name=context.cluster.get("tls-server-name"),
-        proxy=proxy,
-        tls=tls,
-        authorization=token.strip() if token else None,
-        impersonation=impersonation,
-        reload_at=reload_at,
+
+
+def _authorization(user: dict[str, Any]) -> str | None:
+    token = Path(user["tokenFile"]).read_text() if "tokenFile" in user else user.get("token")
+    if token:
+        return f"Bearer {str(token).strip()}"
+    if "username" in user and "password" in user:
+        return (
+            "Basic " + base64.b64encode(f"{user['username']}:{user['password']}".encode()).decode()
+        )
+    return None
+
+
+def _tls(cluster: dict[str, Any], user: dict[str, Any]) -> ssl.SSLContext:
+    insecure = cluster.get("insecure-skip-tls-verify", False)
+    if not isinstance(insecure, bool):  # Or the text "false" would count as true.
+        raise ValueError("insecure-skip-tls-verify must be true or false, without quotes")
+    authority = _pem(cluster, "certificate-authority")
+    tls = ssl.create_default_context(
+        cadata=authority.decode("ascii", "ignore") if authority else None
     )
-
-
-def _current_user(context: Context) -> tuple[dict[str, Any], float]:
-    """Runs an exec plugin here, because the loader would hide its failure and go on anonymously."""
-    user = context.user
-    if "exec" not in user:
-        return user, time.time() + _TOKEN_FILE_SECONDS if "tokenFile" in user else math.inf
-    plugin, cluster = ConfigNode("exec", user["exec"]), ConfigNode("cluster", context.cluster)
-    status = ExecProvider(plugin, None, cluster).run()
-    issued = {"token": status["token"]} if status.get("token") else {}
-    for source, key in (
-        ("clientCertificateData", "client-certificate-data"),
-        ("clientKeyData", "client-key-data"),
-    ):
-        if status.get(source):
-            issued[key] = base64.b64encode(status[source].encode()).decode()
-    expiry = status.get("expirationTimestamp")
-    expires = datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
-    rest = {key: value for key, value in user.items() if key != "exec"}
-    return rest | issued, expires - _EXPIRY_MARGIN_SECONDS
-
-
-def _alone(context: Context, user: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "current-context": "it",
-        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        "clusters": [{"name": "it", "cluster": context.cluster}],
-        "users": [{"name": "it", "user": user}],
-    }
-
-
-def _tls(settings: Configuration) -> ssl.SSLContext:
-    tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
     # Python 3.13 refuses a CA without key identifiers. Old clusters have one, and kubectl takes it.
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if not settings.verify_ssl:
+    if insecure:
         tls.check_hostname = False
         tls.verify_mode = ssl.CERT_NONE
-    if settings.cert_file:
-        tls.load_cert_chain(settings.cert_file, settings.key_file)
+    if certificate := _pem(user, "client-certificate"):
+        with tempfile.NamedTemporaryFile(buffering=0) as pair:  # `ssl` reads keys only from files.
+            pair.write(certificate + b"\n" + (_pem(user, "client-key") or b""))
+            tls.load_cert_chain(pair.name)
     return tls
+
+
+def _pem(entry: dict[str, Any], key: str) -> bytes | None:
+    """`None` only if it is not given. An empty CA must not mean the system's."""
+    if f"{key}-data" not in entry and key not in entry:
+        return None
+    inline = entry.get(f"{key}-data")
+    if not (pem := base64.b64decode(inline) if inline else Path(entry[key]).read_bytes()):
+        raise ValueError(f"its {key} is empty")
+    return pem
 
 
 def _proxy_from_environment(server: str) -> str | None:

@@ -1,7 +1,7 @@
 """Chooses a cluster and a user from kubeconfig files, as kubectl does.
 
 The `kubernetes` package lets the last file's current-context win, where kubectl takes the first,
-and is slow to import. So files are merged here, and only credentials are left to it.
+and is slow to import. So files are read here, and only plugins are left to it.
 """
 
 import os

@@ -23,8 +23,8 @@ class Refusal(Exception):
         self.code = code
 
 
-# gRPC raises InternalError for a write to a caller that has gone.
-REFUSABLE = (Refusal, DecodeError, grpc.aio.InternalError, KubeError, InventoryError)
+# gRPC raises a BaseError for a write to a caller that has gone, or on a server that has stopped.
+REFUSABLE = (Refusal, DecodeError, grpc.aio.BaseError, KubeError, InventoryError)
 
 
 def refusal_for(errors: BaseException) -> Refusal:
@@ -33,7 +33,7 @@ def refusal_for(errors: BaseException) -> Refusal:
             return error
         case DecodeError():
             return Refusal(StatusCode.INVALID_ARGUMENT, "a message cannot be parsed")
-        case grpc.aio.InternalError():
+        case grpc.aio.BaseError():
             return Refusal(StatusCode.CANCELLED, "the caller closed its connection")
     log.warning("call failed", error=str(error))
     return Refusal(StatusCode.UNAVAILABLE, f"the hub is failing: {error}")

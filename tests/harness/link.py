@@ -56,6 +56,7 @@ class Puppet:
             session.data = channel.stream_unary("/muster.link.Link/Data")(
                 metadata=((SESSION_METADATA, welcome.session),)
             )
+            await session.say(link.FromMember(heartbeat=link.Heartbeat()))
             tasks = [asyncio.create_task(job) for job in (session.listen(), session.beat())]
             try:
                 yield session
@@ -112,9 +113,10 @@ class Session:
                 self.wants.put_nowait(message.want)
 
     async def beat(self):
+        """Waits first: if a write crosses the hub's refusal, gRPC reports INTERNAL in its place."""
         while not self.control.done():
+            await asyncio.sleep(4)
             await self.say(link.FromMember(heartbeat=link.Heartbeat()))
-            await asyncio.sleep(1)
 
 
 async def _write(call, message):

@@ -186,7 +186,7 @@ class Reconciler:
         name, old = member.metadata.name, member.status
         holder, problem = await self._enrolment(member, choice)
         if old.cluster_id and holder and holder.cluster_id != old.cluster_id:
-            await self._drop_predecessor(name, holder)
+            await self._drop_predecessor(name, holder, choice)
         facts = Facts(
             access=access,
             holder=holder,
@@ -204,9 +204,10 @@ class Reconciler:
             self.recorder.record(member, flipped)
         return member
 
-    async def _drop_predecessor(self, name: str, holder: Holder) -> None:
+    async def _drop_predecessor(self, name: str, holder: Holder, choice: Choice) -> None:
         """Takes out what a replaced cluster reported, and nothing that the new one has."""
-        await self._inventory.write(name, holder.cluster_id, Retain(frozenset(KINDS)))
+        kinds = frozenset(KINDS).union(choice.config.kinds if choice.config else ())
+        await self._inventory.write(name, holder.cluster_id, Retain(kinds))
 
     def _is_due(self, name: str, old: MemberStatus, new: MemberStatus) -> bool:
         wait = self._written.setdefault(name, 0) + _FIGURES_SECONDS - time.monotonic()

@@ -6,7 +6,6 @@ added again; while it backs off it holds no worker.
 """
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 
@@ -15,6 +14,7 @@ import tenacity
 
 from muster_kube.errors import KubeError, has_code
 from muster_kube.retry import backoff
+from muster_kube.waiting import wait_at_most
 
 log = structlog.get_logger()
 
@@ -67,9 +67,7 @@ class WorkQueue:
                 await self._reconcile(key)
 
         async def sleep(seconds: float) -> None:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await owed.wait()
+            await wait_at_most(seconds, owed)
 
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(Exception),

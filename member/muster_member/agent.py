@@ -1,7 +1,6 @@
 """The member agent: enrols, then keeps a session with the hub for ever."""
 
 import asyncio
-import contextlib
 import time
 from datetime import UTC, datetime
 
@@ -14,6 +13,7 @@ from muster_kube.errors import KubeError
 from muster_kube.models import cluster_id
 from muster_kube.queue import WorkQueue
 from muster_kube.retry import backoff
+from muster_kube.waiting import wait_at_most
 from muster_member.delivery.deliveries import Deliveries
 from muster_member.identity import Membership
 from muster_member.membership import Memberships
@@ -126,9 +126,7 @@ class Agent:
         self._stand(setback.reason, str(setback))
 
     async def _sleep(self, seconds: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._memberships.invited.wait()
+        await wait_at_most(seconds, self._memberships.invited)
         self._memberships.invited.clear()
 
     def _stand(self, reason: Reason, message: str) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 import grpc
 
 from muster_kube.errors import first_of
+from muster_kube.waiting import wait_at_most
 from muster_member.delivery.deliveries import Deliveries
 from muster_member.delivery.stream import send_receipts
 from muster_member.outbox import Outbox
@@ -154,9 +155,7 @@ class Session:
                 await _write(control, link.FromMember(heartbeat=beat))
                 told, due = state, time.monotonic() + self._watchers.heartbeat_seconds
             await asyncio.sleep(_PACE_SECONDS)
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(due - time.monotonic()):
-                    await self._has_news.wait()
+            await wait_at_most(due - time.monotonic(), self._has_news)
 
     async def _report(self, data: Data) -> None:
         while True:

@@ -49,11 +49,7 @@ async def _read(client: Client) -> tuple[Secret, Authority, list[str]]:
     if secret is None:
         raise Failure("the hub has no CA yet. See: muster check")
     authority, now = Authority.read(secret), datetime.now(UTC)
-    records = (
-        Record.read(each.metadata.labels.get(names.MEMBER_LABEL, ""), each)
-        for each in secrets
-        if each.type == SECRET_TYPE
-    )
+    records = (Record.of(each) for each in secrets if each.type == SECRET_TYPE)
     behind = [
         record.member if record.holder else f"{record.member} (an open invitation)"
         for record in records

@@ -1,7 +1,6 @@
 """Waits for a member's conditions."""
 
 import asyncio
-import contextlib
 
 from muster_cli import progress
 from muster_cli.deadlines import deadline
@@ -12,6 +11,7 @@ from muster_hub.api import MemberCluster
 from muster_kube.client import Client
 from muster_kube.conditions import Condition, find
 from muster_kube.kubeconfig import Target
+from muster_kube.waiting import wait_at_most
 
 
 def current(member: MemberCluster, type_: str) -> Condition | None:
@@ -60,6 +60,4 @@ async def until(
 
 async def wake(changed: asyncio.Event) -> None:
     """Also returns now and then, because a Lease expires without any event."""
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(2):
-            await changed.wait()
+    await wait_at_most(2, changed)

@@ -102,7 +102,7 @@ async def uninstall(target: Target) -> None:
                 f"the hub still has {listed}. Remove each with: muster bundle delete NAME"
             )
         records = [
-            Record.read(secret.metadata.labels.get(names.MEMBER_LABEL, ""), secret)
+            Record.of(secret)
             for secret in await client.list(Secret, names.NAMESPACE)
             if secret.type == SECRET_TYPE
         ]

@@ -8,7 +8,7 @@ from grpc import StatusCode
 from msgspec.structs import replace
 
 from muster_hub.identity.record import SECRET_TYPE, Holder, Record, secret_name
-from muster_hub.names import MEMBER_LABEL, NAMESPACE
+from muster_hub.names import NAMESPACE
 from muster_hub.refusal import Refusal
 from muster_kube.cache import Cache
 from muster_kube.client import Client
@@ -31,7 +31,7 @@ class Enrolments:
         for secret in self._secrets:
             if secret.type == SECRET_TYPE:
                 try:
-                    yield Record.read(secret.metadata.labels.get(MEMBER_LABEL, ""), secret)
+                    yield Record.of(secret)
                 except ConfigError:
                     continue
 

@@ -64,6 +64,11 @@ class Record(Model, frozen=True, kw_only=True):
             raise ConfigError(f"{where} was written by a newer Muster. Run that version")
         return record
 
+    @classmethod
+    def of(cls, secret: Secret) -> Self:
+        """For a Secret of SECRET_TYPE that was found by listing."""
+        return cls.read(secret.metadata.labels.get(MEMBER_LABEL, ""), secret)
+
     def secret(self) -> Secret:
         labels = {MEMBER_LABEL: self.member}
         metadata = Metadata(name=secret_name(self.member), namespace=NAMESPACE, labels=labels)

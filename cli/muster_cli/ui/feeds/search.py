@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from muster_cli.client import Batch, Fleet, Gaps, Interrupted, Where
 from muster_cli.ui.events import Page
 from muster_cli.ui.feeds.matches import Matches
+from muster_kube.waiting import wait_at_most
 from muster_proto.kinds import PODS, Kind, Reported
 
 # A watch costs memory for every match, shown or not.
@@ -28,8 +29,7 @@ async def feed(fleet: Fleet, query: Mapping[str, str], page: Page) -> None:
             if not interrupted:
                 await page.show(matches.news(kind, time.time(), following=True))
             await asyncio.sleep(_PACE_SECONDS)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), _AGEING_SECONDS)
+            await wait_at_most(_AGEING_SECONDS, changed)
 
     showing = None
     async with asyncio.TaskGroup() as tasks, contextlib.aclosing(stream):

@@ -1,0 +1,10 @@
+"""Waiting for something that need not happen."""
+
+import asyncio
+import contextlib
+
+
+async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

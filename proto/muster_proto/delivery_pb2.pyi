@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from muster_proto import services_pb2 as _services_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -21,8 +22,8 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Parcel(_message.Message):
-    """Everything that one source, such as a bundle, wants on one member. It replaces the last parcel of
-    that name. No parcel at all means nothing: the member goes on keeping what it has.
+    """Everything that one bundle or service wants on one member. It replaces the last parcel of that
+    name. No parcel at all means nothing: the member goes on keeping what it has.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -36,7 +37,9 @@ class Parcel(_message.Message):
     WITHDRAWN_FIELD_NUMBER: _builtins.int
     PRUNE_FIELD_NUMBER: _builtins.int
     AS_BEFORE_FIELD_NUMBER: _builtins.int
+    IMPORTED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
+    """A bundle's name, or a service's "namespace/name"."""
     id: _builtins.str
     """Differs whenever anything else here does."""
     revision: _builtins.str
@@ -54,6 +57,10 @@ class Parcel(_message.Message):
 
     @_builtins.property
     def prune(self) -> Global___Prune: ...
+    @_builtins.property
+    def imported(self) -> Global___Import:
+        """For a service, in place of `objects`."""
+
     def __init__(
         self,
         *,
@@ -66,14 +73,61 @@ class Parcel(_message.Message):
         withdrawn: _builtins.bool = ...,
         prune: Global___Prune | None = ...,
         as_before: _builtins.bool = ...,
+        imported: Global___Import | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["prune", b"prune"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["imported", b"imported", "prune", b"prune"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["adopt", b"adopt", "as_before", b"as_before", "id", b"id", "name", b"name", "objects", b"objects", "paused", b"paused", "prune", b"prune", "revision", b"revision", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adopt", b"adopt", "as_before", b"as_before", "id", b"id", "imported", b"imported", "name", b"name", "objects", b"objects", "paused", b"paused", "prune", b"prune", "revision", b"revision", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Parcel: _TypeAlias = Parcel  # noqa: Y015
+
+@_typing.final
+class Import(_message.Message):
+    """The agent makes the objects from this, so the hub cannot choose their kinds, names or labels."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERVICE_FIELD_NUMBER: _builtins.int
+    SLICES_FIELD_NUMBER: _builtins.int
+    KEPT_FIELD_NUMBER: _builtins.int
+    SPARED_FIELD_NUMBER: _builtins.int
+    CONTINUES_FIELD_NUMBER: _builtins.int
+    continues: _builtins.bool
+    """More slices of the same parcel follow."""
+    @_builtins.property
+    def service(self) -> _services_pb2.Service:
+        """Unset while the hub has not heard from every exporter: the ServiceImport stays as it is."""
+
+    @_builtins.property
+    def slices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Each a muster.services.Slice."""
+
+    @_builtins.property
+    def kept(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The digests of slices that this stream's last parcel had too."""
+
+    @_builtins.property
+    def spared(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Exporters whose slices stay as they are."""
+
+    def __init__(
+        self,
+        *,
+        service: _services_pb2.Service | None = ...,
+        slices: _abc.Iterable[_builtins.bytes] | None = ...,
+        kept: _abc.Iterable[_builtins.int] | None = ...,
+        spared: _abc.Iterable[_builtins.str] | None = ...,
+        continues: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["service", b"service"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continues", b"continues", "kept", b"kept", "service", b"service", "slices", b"slices", "spared", b"spared"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Import: _TypeAlias = Import  # noqa: Y015
 
 @_typing.final
 class Prune(_message.Message):
@@ -148,12 +202,19 @@ class Receipt(_message.Message):
     REVISION_FIELD_NUMBER: _builtins.int
     WITHDRAWN_FIELD_NUMBER: _builtins.int
     RESULTS_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     id: _builtins.str
     revision: _builtins.str
     withdrawn: _builtins.bool
     @_builtins.property
-    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___Result]: ...
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___Result]:
+        """For a service, only those that are not ready."""
+
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a service: the exporters that the member's objects name."""
+
     def __init__(
         self,
         *,
@@ -162,10 +223,11 @@ class Receipt(_message.Message):
         revision: _builtins.str = ...,
         withdrawn: _builtins.bool = ...,
         results: _abc.Iterable[Global___Result] | None = ...,
+        sources: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "name", b"name", "results", b"results", "revision", b"revision", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "name", b"name", "results", b"results", "revision", b"revision", "sources", b"sources", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -260,11 +260,14 @@ class AgentConfig(_message.Message):
     LOG_LEVEL_FIELD_NUMBER: _builtins.int
     COMPARE_SECONDS_FIELD_NUMBER: _builtins.int
     RELIST_SECONDS_FIELD_NUMBER: _builtins.int
+    EXPORT_GRACE_SECONDS_FIELD_NUMBER: _builtins.int
     revision: _builtins.str
     heartbeat_seconds: _builtins.float
     log_level: _builtins.str
     compare_seconds: _builtins.float
     relist_seconds: _builtins.float
+    export_grace_seconds: _builtins.float
+    """For the hub."""
     @_builtins.property
     def watches(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentConfig.Watch]: ...
     @_builtins.property
@@ -279,10 +282,11 @@ class AgentConfig(_message.Message):
         log_level: _builtins.str = ...,
         compare_seconds: _builtins.float = ...,
         relist_seconds: _builtins.float = ...,
+        export_grace_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compare_seconds", b"compare_seconds", "heartbeat_seconds", b"heartbeat_seconds", "ignored_namespaces", b"ignored_namespaces", "log_level", b"log_level", "relist_seconds", b"relist_seconds", "revision", b"revision", "watches", b"watches"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compare_seconds", b"compare_seconds", "export_grace_seconds", b"export_grace_seconds", "heartbeat_seconds", b"heartbeat_seconds", "ignored_namespaces", b"ignored_namespaces", "log_level", b"log_level", "relist_seconds", b"relist_seconds", "revision", b"revision", "watches", b"watches"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

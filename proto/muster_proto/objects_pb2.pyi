@@ -1839,8 +1839,102 @@ class DaemonSet(_message.Message):
 Global___DaemonSet: _TypeAlias = DaemonSet  # noqa: Y015
 
 @_typing.final
+class ServiceExport(_message.Message):
+    """The agent fills these two from JSON, so their numbers are Muster's own."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Spec(_message.Message):
+        """Their author has asked for them to be sent to other clusters."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        @_typing.final
+        class ExportedLabelsEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.str
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.str = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        @_typing.final
+        class ExportedAnnotationsEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.str
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.str = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        EXPORTED_LABELS_FIELD_NUMBER: _builtins.int
+        EXPORTED_ANNOTATIONS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def exported_labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+        @_builtins.property
+        def exported_annotations(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+        def __init__(
+            self,
+            *,
+            exported_labels: _abc.Mapping[_builtins.str, _builtins.str] = ...,
+            exported_annotations: _abc.Mapping[_builtins.str, _builtins.str] = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["exported_annotations", b"exported_annotations", "exported_labels", b"exported_labels"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    METADATA_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def metadata(self) -> Global___ObjectMeta: ...
+    @_builtins.property
+    def status(self) -> Global___Other.Status: ...
+    @_builtins.property
+    def spec(self) -> Global___ServiceExport.Spec: ...
+    def __init__(
+        self,
+        *,
+        metadata: Global___ObjectMeta = ...,
+        status: Global___Other.Status = ...,
+        spec: Global___ServiceExport.Spec = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ServiceExport: _TypeAlias = ServiceExport  # noqa: Y015
+
+@_typing.final
 class Other(_message.Message):
-    """An object of any other kind. The agent fills it from JSON, so these numbers are Muster's own."""
+    """An object of any other kind."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

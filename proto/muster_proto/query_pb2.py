@@ -24,49 +24,62 @@ _sym_db = _symbol_database.Default()
 
 from muster_proto import delivery_pb2 as muster__proto_dot_delivery__pb2
 from muster_proto import names_pb2 as muster__proto_dot_names__pb2
+from muster_proto import services_pb2 as muster__proto_dot_services__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18muster_proto/query.proto\x12\x0cmuster.query\x1a\x1bmuster_proto/delivery.proto\x1a\x18muster_proto/names.proto\"*\n\x07Members\x12\r\n\x05names\x18\x01 \x03(\t\x12\x10\n\x08selector\x18\x02 \x01(\t\"\xbf\x01\n\x05Query\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x16\n\x0elabel_selector\x18\x04 \x01(\t\x12&\n\x07members\x18\x05 \x01(\x0b\x32\x15.muster.query.Members\x12\r\n\x05watch\x18\x06 \x01(\x08\x12\x16\n\x0e\x66ield_selector\x18\x07 \x01(\t\x12\r\n\x05image\x18\x08 \x01(\t\x12\x11\n\tunhealthy\x18\t \x01(\x08\"\xbb\x01\n\x06\x41nswer\x12*\n\x08\x63overage\x18\x01 \x01(\x0b\x32\x16.muster.query.CoverageH\x00\x12(\n\x07objects\x18\x02 \x01(\x0b\x32\x15.muster.query.ObjectsH\x00\x12&\n\x06listed\x18\x03 \x01(\x0b\x32\x14.muster.query.ListedH\x00\x12(\n\x07listing\x18\x04 \x01(\x0b\x32\x15.muster.query.ListingH\x00\x42\t\n\x07message\";\n\x07Listing\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\"\n\x05names\x18\x02 \x01(\x0b\x32\x13.muster.kinds.Names\"[\n\x08\x43overage\x12(\n\x04gaps\x18\x01 \x03(\x0b\x32\x1a.muster.query.Coverage.Gap\x1a%\n\x03Gap\x12\x0e\n\x06member\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x97\x01\n\x07Objects\x12\x0e\n\x06member\x18\x01 \x01(\t\x12\r\n\x05stale\x18\x02 \x01(\x08\x12,\n\x06\x63hange\x18\x03 \x01(\x0e\x32\x1c.muster.query.Objects.Change\x12\x0f\n\x07objects\x18\x04 \x03(\x0c\".\n\x06\x43hange\x12\t\n\x05\x41\x44\x44\x45\x44\x10\x00\x12\x0c\n\x08MODIFIED\x10\x01\x12\x0b\n\x07\x44\x45LETED\x10\x02\"\x08\n\x06Listed\"F\n\rSurveyRequest\x12&\n\x07members\x18\x01 \x01(\x0b\x32\x15.muster.query.Members\x12\r\n\x05watch\x18\x02 \x01(\x08\"\x80\x01\n\x04Roll\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.muster.query.Roll.Entry\x12\x0c\n\x04gone\x18\x02 \x03(\t\x12\x11\n\tcontinues\x18\x03 \x01(\x08\x1a,\n\x05\x45ntry\x12\x16\n\x0emember_cluster\x18\x01 \x01(\x0c\x12\x0b\n\x03gap\x18\x02 \x01(\t\"D\n\x11\x44\x65liveriesRequest\x12\x0e\n\x06\x62undle\x18\x01 \x01(\t\x12\x0e\n\x06member\x18\x02 \x01(\t\x12\x0f\n\x07objects\x18\x03 \x01(\x08\"\xb4\x01\n\x08\x44\x65livery\x12\x0e\n\x06\x62undle\x18\x01 \x01(\t\x12\x0e\n\x06member\x18\x02 \x01(\t\x12\r\n\x05stage\x18\x03 \x01(\t\x12\r\n\x05state\x18\x04 \x01(\t\x12\x0f\n\x07message\x18\x05 \x01(\t\x12\x10\n\x08revision\x18\x06 \x01(\t\x12\r\n\x05stale\x18\x07 \x01(\x08\x12(\n\x07results\x18\x08 \x03(\x0b\x32\x17.muster.delivery.Result\x12\x0e\n\x06purged\x18\t \x01(\x08\"3\n\x10RevisionsRequest\x12\x0e\n\x06\x62undle\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x08\"7\n\x08Revision\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x03\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\x32}\n\tInventory\x12\x33\n\x04\x46ind\x12\x13.muster.query.Query\x1a\x14.muster.query.Answer0\x01\x12;\n\x06Survey\x12\x1b.muster.query.SurveyRequest\x1a\x12.muster.query.Roll0\x01\x32\x99\x01\n\x07\x42undles\x12G\n\nDeliveries\x12\x1f.muster.query.DeliveriesRequest\x1a\x16.muster.query.Delivery0\x01\x12\x45\n\tRevisions\x12\x1e.muster.query.RevisionsRequest\x1a\x16.muster.query.Revision0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18muster_proto/query.proto\x12\x0cmuster.query\x1a\x1bmuster_proto/delivery.proto\x1a\x18muster_proto/names.proto\x1a\x1bmuster_proto/services.proto\"*\n\x07Members\x12\r\n\x05names\x18\x01 \x03(\t\x12\x10\n\x08selector\x18\x02 \x01(\t\"\xbf\x01\n\x05Query\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x16\n\x0elabel_selector\x18\x04 \x01(\t\x12&\n\x07members\x18\x05 \x01(\x0b\x32\x15.muster.query.Members\x12\r\n\x05watch\x18\x06 \x01(\x08\x12\x16\n\x0e\x66ield_selector\x18\x07 \x01(\t\x12\r\n\x05image\x18\x08 \x01(\t\x12\x11\n\tunhealthy\x18\t \x01(\x08\"\xbb\x01\n\x06\x41nswer\x12*\n\x08\x63overage\x18\x01 \x01(\x0b\x32\x16.muster.query.CoverageH\x00\x12(\n\x07objects\x18\x02 \x01(\x0b\x32\x15.muster.query.ObjectsH\x00\x12&\n\x06listed\x18\x03 \x01(\x0b\x32\x14.muster.query.ListedH\x00\x12(\n\x07listing\x18\x04 \x01(\x0b\x32\x15.muster.query.ListingH\x00\x42\t\n\x07message\";\n\x07Listing\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\"\n\x05names\x18\x02 \x01(\x0b\x32\x13.muster.kinds.Names\"[\n\x08\x43overage\x12(\n\x04gaps\x18\x01 \x03(\x0b\x32\x1a.muster.query.Coverage.Gap\x1a%\n\x03Gap\x12\x0e\n\x06member\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x97\x01\n\x07Objects\x12\x0e\n\x06member\x18\x01 \x01(\t\x12\r\n\x05stale\x18\x02 \x01(\x08\x12,\n\x06\x63hange\x18\x03 \x01(\x0e\x32\x1c.muster.query.Objects.Change\x12\x0f\n\x07objects\x18\x04 \x03(\x0c\".\n\x06\x43hange\x12\t\n\x05\x41\x44\x44\x45\x44\x10\x00\x12\x0c\n\x08MODIFIED\x10\x01\x12\x0b\n\x07\x44\x45LETED\x10\x02\"\x08\n\x06Listed\"F\n\rSurveyRequest\x12&\n\x07members\x18\x01 \x01(\x0b\x32\x15.muster.query.Members\x12\r\n\x05watch\x18\x02 \x01(\x08\"\x80\x01\n\x04Roll\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.muster.query.Roll.Entry\x12\x0c\n\x04gone\x18\x02 \x03(\t\x12\x11\n\tcontinues\x18\x03 \x01(\x08\x1a,\n\x05\x45ntry\x12\x16\n\x0emember_cluster\x18\x01 \x01(\x0c\x12\x0b\n\x03gap\x18\x02 \x01(\t\"D\n\x11\x44\x65liveriesRequest\x12\x0e\n\x06\x62undle\x18\x01 \x01(\t\x12\x0e\n\x06member\x18\x02 \x01(\t\x12\x0f\n\x07objects\x18\x03 \x01(\x08\"\xb4\x01\n\x08\x44\x65livery\x12\x0e\n\x06\x62undle\x18\x01 \x01(\t\x12\x0e\n\x06member\x18\x02 \x01(\t\x12\r\n\x05stage\x18\x03 \x01(\t\x12\r\n\x05state\x18\x04 \x01(\t\x12\x0f\n\x07message\x18\x05 \x01(\t\x12\x10\n\x08revision\x18\x06 \x01(\t\x12\r\n\x05stale\x18\x07 \x01(\x08\x12(\n\x07results\x18\x08 \x03(\x0b\x32\x17.muster.delivery.Result\x12\x0e\n\x06purged\x18\t \x01(\x08\"3\n\x10RevisionsRequest\x12\x0e\n\x06\x62undle\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x08\"7\n\x08Revision\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x03\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\"\x80\x01\n\x0eImportsRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0elabel_selector\x18\x03 \x01(\t\x12&\n\x07members\x18\x04 \x01(\x0b\x32\x15.muster.query.Members\x12\r\n\x05watch\x18\x05 \x01(\x08\"m\n\nImportRoll\x12-\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1c.muster.query.ImportStanding\x12\x0c\n\x04gone\x18\x02 \x03(\t\x12\x11\n\tcontinues\x18\x03 \x01(\x08\x12\x0f\n\x07unheard\x18\x04 \x03(\t\"\xda\x02\n\x0eImportStanding\x12)\n\x07service\x18\x01 \x01(\x0b\x32\x18.muster.services.Service\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x03\x12\x38\n\texporters\x18\x03 \x03(\x0b\x32%.muster.query.ImportStanding.Exporter\x12\x38\n\timporters\x18\x04 \x03(\x0b\x32%.muster.query.ImportStanding.Importer\x1a\\\n\x08\x45xporter\x12\x0e\n\x06member\x18\x01 \x01(\t\x12\r\n\x05ready\x18\x02 \x01(\r\x12\x11\n\tendpoints\x18\x03 \x01(\r\x12\x11\n\twithdrawn\x18\x04 \x01(\x08\x12\x0b\n\x03gap\x18\x05 \x01(\t\x1a:\n\x08Importer\x12\x0e\n\x06member\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t2}\n\tInventory\x12\x33\n\x04\x46ind\x12\x13.muster.query.Query\x1a\x14.muster.query.Answer0\x01\x12;\n\x06Survey\x12\x1b.muster.query.SurveyRequest\x1a\x12.muster.query.Roll0\x01\x32\x99\x01\n\x07\x42undles\x12G\n\nDeliveries\x12\x1f.muster.query.DeliveriesRequest\x1a\x16.muster.query.Delivery0\x01\x12\x45\n\tRevisions\x12\x1e.muster.query.RevisionsRequest\x1a\x16.muster.query.Revision0\x01\x32O\n\x08Services\x12\x43\n\x07Imports\x12\x1c.muster.query.ImportsRequest\x1a\x18.muster.query.ImportRoll0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'muster_proto.query_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_MEMBERS']._serialized_start=97
-  _globals['_MEMBERS']._serialized_end=139
-  _globals['_QUERY']._serialized_start=142
-  _globals['_QUERY']._serialized_end=333
-  _globals['_ANSWER']._serialized_start=336
-  _globals['_ANSWER']._serialized_end=523
-  _globals['_LISTING']._serialized_start=525
-  _globals['_LISTING']._serialized_end=584
-  _globals['_COVERAGE']._serialized_start=586
-  _globals['_COVERAGE']._serialized_end=677
-  _globals['_COVERAGE_GAP']._serialized_start=640
-  _globals['_COVERAGE_GAP']._serialized_end=677
-  _globals['_OBJECTS']._serialized_start=680
-  _globals['_OBJECTS']._serialized_end=831
-  _globals['_OBJECTS_CHANGE']._serialized_start=785
-  _globals['_OBJECTS_CHANGE']._serialized_end=831
-  _globals['_LISTED']._serialized_start=833
-  _globals['_LISTED']._serialized_end=841
-  _globals['_SURVEYREQUEST']._serialized_start=843
-  _globals['_SURVEYREQUEST']._serialized_end=913
-  _globals['_ROLL']._serialized_start=916
-  _globals['_ROLL']._serialized_end=1044
-  _globals['_ROLL_ENTRY']._serialized_start=1000
-  _globals['_ROLL_ENTRY']._serialized_end=1044
-  _globals['_DELIVERIESREQUEST']._serialized_start=1046
-  _globals['_DELIVERIESREQUEST']._serialized_end=1114
-  _globals['_DELIVERY']._serialized_start=1117
-  _globals['_DELIVERY']._serialized_end=1297
-  _globals['_REVISIONSREQUEST']._serialized_start=1299
-  _globals['_REVISIONSREQUEST']._serialized_end=1350
-  _globals['_REVISION']._serialized_start=1352
-  _globals['_REVISION']._serialized_end=1407
-  _globals['_INVENTORY']._serialized_start=1409
-  _globals['_INVENTORY']._serialized_end=1534
-  _globals['_BUNDLES']._serialized_start=1537
-  _globals['_BUNDLES']._serialized_end=1690
+  _globals['_MEMBERS']._serialized_start=126
+  _globals['_MEMBERS']._serialized_end=168
+  _globals['_QUERY']._serialized_start=171
+  _globals['_QUERY']._serialized_end=362
+  _globals['_ANSWER']._serialized_start=365
+  _globals['_ANSWER']._serialized_end=552
+  _globals['_LISTING']._serialized_start=554
+  _globals['_LISTING']._serialized_end=613
+  _globals['_COVERAGE']._serialized_start=615
+  _globals['_COVERAGE']._serialized_end=706
+  _globals['_COVERAGE_GAP']._serialized_start=669
+  _globals['_COVERAGE_GAP']._serialized_end=706
+  _globals['_OBJECTS']._serialized_start=709
+  _globals['_OBJECTS']._serialized_end=860
+  _globals['_OBJECTS_CHANGE']._serialized_start=814
+  _globals['_OBJECTS_CHANGE']._serialized_end=860
+  _globals['_LISTED']._serialized_start=862
+  _globals['_LISTED']._serialized_end=870
+  _globals['_SURVEYREQUEST']._serialized_start=872
+  _globals['_SURVEYREQUEST']._serialized_end=942
+  _globals['_ROLL']._serialized_start=945
+  _globals['_ROLL']._serialized_end=1073
+  _globals['_ROLL_ENTRY']._serialized_start=1029
+  _globals['_ROLL_ENTRY']._serialized_end=1073
+  _globals['_DELIVERIESREQUEST']._serialized_start=1075
+  _globals['_DELIVERIESREQUEST']._serialized_end=1143
+  _globals['_DELIVERY']._serialized_start=1146
+  _globals['_DELIVERY']._serialized_end=1326
+  _globals['_REVISIONSREQUEST']._serialized_start=1328
+  _globals['_REVISIONSREQUEST']._serialized_end=1379
+  _globals['_REVISION']._serialized_start=1381
+  _globals['_REVISION']._serialized_end=1436
+  _globals['_IMPORTSREQUEST']._serialized_start=1439
+  _globals['_IMPORTSREQUEST']._serialized_end=1567
+  _globals['_IMPORTROLL']._serialized_start=1569
+  _globals['_IMPORTROLL']._serialized_end=1678
+  _globals['_IMPORTSTANDING']._serialized_start=1681
+  _globals['_IMPORTSTANDING']._serialized_end=2027
+  _globals['_IMPORTSTANDING_EXPORTER']._serialized_start=1875
+  _globals['_IMPORTSTANDING_EXPORTER']._serialized_end=1967
+  _globals['_IMPORTSTANDING_IMPORTER']._serialized_start=1969
+  _globals['_IMPORTSTANDING_IMPORTER']._serialized_end=2027
+  _globals['_INVENTORY']._serialized_start=2029
+  _globals['_INVENTORY']._serialized_end=2154
+  _globals['_BUNDLES']._serialized_start=2157
+  _globals['_BUNDLES']._serialized_end=2310
+  _globals['_SERVICES']._serialized_start=2312
+  _globals['_SERVICES']._serialized_end=2391
 # @@protoc_insertion_point(module_scope)

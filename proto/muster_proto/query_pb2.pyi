@@ -10,6 +10,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from muster_proto import delivery_pb2 as _delivery_pb2
 from muster_proto import names_pb2 as _names_pb2
+from muster_proto import services_pb2 as _services_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -452,3 +453,162 @@ class Revision(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Revision: _TypeAlias = Revision  # noqa: Y015
+
+@_typing.final
+class ImportsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    LABEL_SELECTOR_FIELD_NUMBER: _builtins.int
+    MEMBERS_FIELD_NUMBER: _builtins.int
+    WATCH_FIELD_NUMBER: _builtins.int
+    namespace: _builtins.str
+    name: _builtins.str
+    label_selector: _builtins.str
+    """On the exported labels."""
+    watch: _builtins.bool
+    @_builtins.property
+    def members(self) -> Global___Members:
+        """Only services that one of these exports or imports."""
+
+    def __init__(
+        self,
+        *,
+        namespace: _builtins.str = ...,
+        name: _builtins.str = ...,
+        label_selector: _builtins.str = ...,
+        members: Global___Members | None = ...,
+        watch: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["members", b"members"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["label_selector", b"label_selector", "members", b"members", "name", b"name", "namespace", b"namespace", "watch", b"watch"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportsRequest: _TypeAlias = ImportsRequest  # noqa: Y015
+
+@_typing.final
+class ImportRoll(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    GONE_FIELD_NUMBER: _builtins.int
+    CONTINUES_FIELD_NUMBER: _builtins.int
+    UNHEARD_FIELD_NUMBER: _builtins.int
+    continues: _builtins.bool
+    """More of the same moment follows."""
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___ImportStanding]: ...
+    @_builtins.property
+    def gone(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Keys: "namespace/name"."""
+
+    @_builtins.property
+    def unheard(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Members whose exports the hub does not know yet."""
+
+    def __init__(
+        self,
+        *,
+        entries: _abc.Iterable[Global___ImportStanding] | None = ...,
+        gone: _abc.Iterable[_builtins.str] | None = ...,
+        continues: _builtins.bool = ...,
+        unheard: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continues", b"continues", "entries", b"entries", "gone", b"gone", "unheard", b"unheard"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportRoll: _TypeAlias = ImportRoll  # noqa: Y015
+
+@_typing.final
+class ImportStanding(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Exporter(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        MEMBER_FIELD_NUMBER: _builtins.int
+        READY_FIELD_NUMBER: _builtins.int
+        ENDPOINTS_FIELD_NUMBER: _builtins.int
+        WITHDRAWN_FIELD_NUMBER: _builtins.int
+        GAP_FIELD_NUMBER: _builtins.int
+        member: _builtins.str
+        ready: _builtins.int
+        """Of its endpoints, as it last reported them."""
+        endpoints: _builtins.int
+        withdrawn: _builtins.bool
+        """Its endpoints are not imported."""
+        gap: _builtins.str
+        """Completes "<member> ...", as in "is out of contact"."""
+        def __init__(
+            self,
+            *,
+            member: _builtins.str = ...,
+            ready: _builtins.int = ...,
+            endpoints: _builtins.int = ...,
+            withdrawn: _builtins.bool = ...,
+            gap: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["endpoints", b"endpoints", "gap", b"gap", "member", b"member", "ready", b"ready", "withdrawn", b"withdrawn"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Importer(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        MEMBER_FIELD_NUMBER: _builtins.int
+        STATE_FIELD_NUMBER: _builtins.int
+        MESSAGE_FIELD_NUMBER: _builtins.int
+        member: _builtins.str
+        state: _builtins.str
+        """Ready, Progressing, Failed, or Waiting for a member that is away."""
+        message: _builtins.str
+        def __init__(
+            self,
+            *,
+            member: _builtins.str = ...,
+            state: _builtins.str = ...,
+            message: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["member", b"member", "message", b"message", "state", b"state"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    SERVICE_FIELD_NUMBER: _builtins.int
+    CREATED_FIELD_NUMBER: _builtins.int
+    EXPORTERS_FIELD_NUMBER: _builtins.int
+    IMPORTERS_FIELD_NUMBER: _builtins.int
+    created: _builtins.int
+    """Unix time of the oldest export."""
+    @_builtins.property
+    def service(self) -> _services_pb2.Service: ...
+    @_builtins.property
+    def exporters(self) -> _containers.RepeatedCompositeFieldContainer[Global___ImportStanding.Exporter]: ...
+    @_builtins.property
+    def importers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ImportStanding.Importer]: ...
+    def __init__(
+        self,
+        *,
+        service: _services_pb2.Service | None = ...,
+        created: _builtins.int = ...,
+        exporters: _abc.Iterable[Global___ImportStanding.Exporter] | None = ...,
+        importers: _abc.Iterable[Global___ImportStanding.Importer] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["service", b"service"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created", b"created", "exporters", b"exporters", "importers", b"importers", "service", b"service"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportStanding: _TypeAlias = ImportStanding  # noqa: Y015

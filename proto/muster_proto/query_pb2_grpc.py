@@ -259,3 +259,77 @@ class Bundles:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class ServicesStub:
+    """Missing associated documentation comment in .proto file."""
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Imports = channel.unary_stream(
+                '/muster.query.Services/Imports',
+                request_serializer=muster__proto_dot_query__pb2.ImportsRequest.SerializeToString,
+                response_deserializer=muster__proto_dot_query__pb2.ImportRoll.FromString,
+                _registered_method=True)
+
+
+class ServicesServicer:
+    """Missing associated documentation comment in .proto file."""
+
+    def Imports(self, request, context):
+        """Answers with every multi-cluster service by namespace and name, and with `watch`, then with
+        those that change.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_ServicesServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Imports': grpc.unary_stream_rpc_method_handler(
+                    servicer.Imports,
+                    request_deserializer=muster__proto_dot_query__pb2.ImportsRequest.FromString,
+                    response_serializer=muster__proto_dot_query__pb2.ImportRoll.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'muster.query.Services', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('muster.query.Services', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Services:
+    """Missing associated documentation comment in .proto file."""
+
+    @staticmethod
+    def Imports(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/muster.query.Services/Imports',
+            muster__proto_dot_query__pb2.ImportsRequest.SerializeToString,
+            muster__proto_dot_query__pb2.ImportRoll.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -108,3 +108,34 @@ class BundlesServicer(metaclass=_abc_1.ABCMeta):
         """A bundle's revisions, oldest first."""
 
 def add_BundlesServicer_to_server(servicer: BundlesServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
+
+class ServicesStub:
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> ServicesAsyncStub: ...
+    Imports: _grpc.UnaryStreamMultiCallable[_query_pb2.ImportsRequest, _query_pb2.ImportRoll]
+    """Answers with every multi-cluster service by namespace and name, and with `watch`, then with
+    those that change.
+    """
+
+@_typing.type_check_only
+class ServicesAsyncStub(ServicesStub):
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    Imports: _aio.UnaryStreamMultiCallable[_query_pb2.ImportsRequest, _query_pb2.ImportRoll]  # type: ignore[assignment]
+    """Answers with every multi-cluster service by namespace and name, and with `watch`, then with
+    those that change.
+    """
+
+class ServicesServicer(metaclass=_abc_1.ABCMeta):
+    @_abc_1.abstractmethod
+    def Imports(
+        self,
+        request: _query_pb2.ImportsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_query_pb2.ImportRoll], _abc.AsyncIterator[_query_pb2.ImportRoll]]:
+        """Answers with every multi-cluster service by namespace and name, and with `watch`, then with
+        those that change.
+        """
+
+def add_ServicesServicer_to_server(servicer: ServicesServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -20,6 +20,7 @@ from muster_hub import names
 from muster_hub.bundles.reconciler import Bundles
 from muster_hub.bundles.service import BundleService
 from muster_hub.caches import Caches
+from muster_hub.identity.departures import Departures
 from muster_hub.identity.enrolments import Enrolments
 from muster_hub.identity.invitations import Invitations
 from muster_hub.identity.signer import Signer
@@ -35,6 +36,7 @@ from muster_hub.members.profiles import Profiles
 from muster_hub.members.reconciler import Reconciler
 from muster_hub.queries.service import InventoryService
 from muster_hub.refusal import ParsingInterceptor, Refusal
+from muster_hub.services.reconciler import Services
 from muster_kube.client import Client
 from muster_kube.errors import ConfigError
 from muster_kube.lease import Holder
@@ -43,6 +45,7 @@ from muster_proto.link_pb2_grpc import add_LinkServicer_to_server
 from muster_proto.query_pb2_grpc import (
     add_BundlesServicer_to_server,
     add_InventoryServicer_to_server,
+    add_ServicesServicer_to_server,
 )
 from muster_proto.version import VERSION
 
@@ -78,7 +81,8 @@ class Hub:
             caches, enrolments, lifetime=options.certificate_lifetime, listen=options.listen
         )
         invitations = Invitations(client, caches.secrets, trust, enrolments)
-        gate = Gate(client, caches.members, enrolments)
+        departures = Departures(caches.config_maps, enrolments)
+        gate = Gate(client, caches.members, enrolments, departures)
         self._signer = Signer(client, caches, trust, invitations)
         self._reconciler = reconciler = Reconciler(
             client,
@@ -86,6 +90,7 @@ class Hub:
             trust=trust,
             enrolments=enrolments,
             invitations=invitations,
+            departures=departures,
             gate=gate,
             sessions=sessions,
             inventory=inventory,
@@ -98,6 +103,9 @@ class Hub:
             client, caches, sessions=sessions, enrolments=enrolments, courier=courier
         )
         self._bundle_queries = BundleService(client, self._bundles, courier)
+        self._services = services = Services(
+            caches, inventory=inventory, sessions=sessions, departures=departures, courier=courier
+        )
         self._link = LinkService(
             courier=courier,
             trust=trust,
@@ -107,7 +115,9 @@ class Hub:
             receiver=self.receiver,
             directions=reconciler.directions,
         )
-        self.queries = InventoryService(client, caches.members, sessions, inventory)
+        self.queries = InventoryService(
+            client, caches.members, sessions, inventory, services, courier
+        )
         self._profiles = Profiles(client, caches.members)
         self.is_serving = False
         trust.on_change = reconciler.reconcile_all
@@ -132,6 +142,7 @@ class Hub:
                 tasks.create_task(self._profiles.run(), name="profiles")
                 tasks.create_task(self._bundles.sending.run(), name="bundles")
                 tasks.create_task(self._bundles.storing.run(), name="bundle records")
+                tasks.create_task(self._services.queue.run(), name="services")
                 tasks.create_task(self._tidy(), name="tidy")
         finally:
             # After the reconciler has stopped, so that no member is blamed for the hub's going.
@@ -141,6 +152,7 @@ class Hub:
     async def _start(self, server: grpc.aio.Server) -> None:
         add_LinkServicer_to_server(self._link, server)  # type: ignore[arg-type]
         add_InventoryServicer_to_server(self.queries, server)  # type: ignore[arg-type]
+        add_ServicesServicer_to_server(self.queries, server)  # type: ignore[arg-type]
         add_BundlesServicer_to_server(self._bundle_queries, server)  # type: ignore[arg-type]
         checks = health.aio.HealthServicer()
         await checks.set("", health_pb2.HealthCheckResponse.SERVING)
@@ -153,10 +165,12 @@ class Hub:
             ) from error
         await server.start()
         self.sessions.start_waiting()
+        self._services.contacts.start()
         self.is_serving = True
         log.info("hub is serving", listen=self._listen, version=VERSION)
 
     def _resync(self) -> None:
+        self._services.reload()
         for session in self.sessions:
             session.end(Refusal(StatusCode.UNAVAILABLE, "the inventory is being rebuilt"))
 

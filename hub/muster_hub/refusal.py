@@ -11,6 +11,7 @@ from grpc import StatusCode
 
 from muster_hub.inventory.errors import InventoryError
 from muster_kube.errors import KubeError, first_of
+from muster_proto.limits import DEPARTED_METADATA
 
 log = structlog.get_logger()
 
@@ -21,6 +22,10 @@ class Refusal(Exception):
     def __init__(self, code: StatusCode, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class Departed(Refusal):
+    """The member has left the fleet, or has been replaced."""
 
 
 # gRPC raises a BaseError for a write to a caller that has gone, or on a server that has stopped.
@@ -46,6 +51,8 @@ async def answering(context: grpc.aio.ServicerContext[Any, Any]) -> AsyncIterato
         yield
     except* REFUSABLE as errors:
         refusal = refusal_for(errors)
+        if isinstance(refusal, Departed):
+            context.set_trailing_metadata(((DEPARTED_METADATA, "true"),))
         context.set_code(refusal.code)
         context.set_details(str(refusal)[:1024])
 

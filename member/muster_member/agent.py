@@ -14,7 +14,7 @@ from muster_kube.models import cluster_id
 from muster_kube.queue import WorkQueue
 from muster_kube.retry import backoff
 from muster_kube.waiting import wait_at_most
-from muster_member.delivery.deliveries import Deliveries
+from muster_member.deliveries import Deliveries
 from muster_member.identity import Membership
 from muster_member.membership import Memberships
 from muster_member.names import INVITATION_SECRET
@@ -40,10 +40,11 @@ class Agent:
         self._turn = 0
         self._released = False
         self.watchers = Watchers(client)
-        self.deliveries = Deliveries(client)
+        self.deliveries = Deliveries(client, self.watchers)
         self.standing: Standing | None = None
         self.setbacks = 0
         self._memberships.on_saved = self.watchers.announce
+        self.deliveries.on_reopen = self._memberships.wake.set
 
     async def run(self) -> None:
         retrying = tenacity.AsyncRetrying(
@@ -65,17 +66,21 @@ class Agent:
         return bool(self.standing and self.standing.reason in (Reason.CONNECTED, Reason.JOINED))
 
     async def _attempt(self) -> None:
-        """Returns when a new invitation has to be looked at."""
+        """Returns when there is a new invitation to look at, or a new session is needed."""
         refusal = await self._settle()
         membership = self._memberships.current
         if refusal and membership is None:
             raise refusal
         assert membership
+        # A scope without its exports would have every other member drop them.
+        await self.deliveries.decided.wait()
         began = time.monotonic()
         try:
             await self._connect(membership)
         except Setback as setback:
             self._released = setback.reason is Reason.NOT_ENROLLED
+            if setback.has_departed:
+                self.deliveries.depart()
             if self.is_connected and time.monotonic() - began > RECONNECT_SECONDS:
                 self._failures = 0
             # When the old membership is over, what matters is why the new invitation failed.
@@ -104,7 +109,7 @@ class Agent:
         session = Session(self.watchers, self.deliveries, self, address=address)
         try:
             async with membership.credentials.channel(address) as channel:
-                await session.run(channel, hello, until=self._memberships.invited)
+                await session.run(channel, hello, until=self._memberships.wake)
         except Setback as setback:
             # TLS refuses an expired certificate without a word, so the agent has to look itself.
             silent = setback.reason is Reason.HUB_UNREACHABLE and not self.is_connected
@@ -126,15 +131,18 @@ class Agent:
         self._stand(setback.reason, str(setback))
 
     async def _sleep(self, seconds: float) -> None:
-        await wait_at_most(seconds, self._memberships.invited)
-        self._memberships.invited.clear()
+        await wait_at_most(seconds, self._memberships.wake)
+        self._memberships.wake.clear()
 
     def _stand(self, reason: Reason, message: str) -> None:
         invitation, membership = self._memberships.invitation, self._memberships.current
+        desk = self.deliveries.desk
         if reason in (Reason.NOT_ENROLLED, Reason.NO_INVITATION):
-            self.deliveries.stand_as(None)
+            desk.stand(None, message)
+        elif reason is Reason.DENIED:
+            desk.stand(desk.member, message)
         elif membership and reason in (Reason.CONNECTED, Reason.JOINED):
-            self.deliveries.stand_as(membership.member)
+            desk.stand(membership.member)
         before = self.standing
         self.standing = Standing(reason, message, invitation.id if invitation else "")
         if before and self.standing.repeats(before):

@@ -31,8 +31,8 @@ class Memberships:
         self._saving = WorkQueue("identity", self._save)
         self.current: Membership | None = None
         self.invitation: Invitation | None = None
-        self.invited = asyncio.Event()
-        """Set when the invitation has changed since `settle` last looked."""
+        self.wake = asyncio.Event()
+        """Set to end the session, as when the invitation has changed since `settle` last looked."""
         self.saved_roots: list[str] = []
         self.on_saved: Callable[[], None] = lambda: None
         self._secrets.on_change(self._notice)
@@ -48,7 +48,7 @@ class Memberships:
         Deleting the saved identity, as an uninstall does, releases the agent too.
         """
         await self._secrets.informer.wait_synced()
-        self.invited.clear()
+        self.wake.clear()
         stored = self._store.read().membership
         # Ours may hold a renewal that is not saved yet.
         if stored and not (self.current and self.current.key == stored.key):
@@ -96,4 +96,4 @@ class Memberships:
 
     def _notice(self, changed: Metadata) -> None:
         if changed.name == self._invitation_secret:
-            self.invited.set()
+            self.wake.set()

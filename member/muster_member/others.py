@@ -1,15 +1,17 @@
-"""Reads any kind beyond objects.proto, as its metadata and its conditions."""
+"""Reads the kinds that come as JSON: as their metadata and their conditions."""
 
 import contextlib
 from datetime import datetime
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import asdict
 
 from muster_kube.client import Client
 from muster_kube.discovery import served_in, versions_of
 from muster_kube.resource import Metadata, Model, Object, Resource
 from muster_kube.watch.sources import JsonReading
+from muster_member.services.api import ExportSpec, ServiceExport
 from muster_proto import objects_pb2 as objects
 from muster_proto.kinds import Kind, Reported
 from muster_proto.names_pb2 import Names
@@ -75,32 +77,56 @@ class OtherSource(JsonReading[objects.Other, _Any]):
         return ()
 
     def encode(self, found: _Any) -> bytes:
-        meta = found.metadata
-        other = objects.Other(
-            metadata=objects.ObjectMeta(
-                name=meta.name,
-                namespace=meta.namespace,
-                uid=meta.uid,
-                labels=meta.labels,
-                owner_references=[
-                    objects.OwnerReference(**msgspec.structs.asdict(owner))
-                    for owner in meta.owner_references
-                ],
-            )
-        )
-        _stamp(other.metadata.creation_timestamp, meta.creation_timestamp)
-        _stamp(other.metadata.deletion_timestamp, meta.deletion_timestamp)
-        status = _leniently(found.status, _Status)
-        for raw in status.conditions[:_CONDITIONS] if status else ():
-            if condition := _leniently(raw, _Condition):
-                other.status.conditions.append(_condition(condition))
-        return other.SerializeToString(deterministic=True)
+        return _narrowed(found).SerializeToString(deterministic=True)
 
     def decode(self, data: bytes) -> objects.Other:
         return objects.Other.FromString(data)
 
     def uid(self, data: bytes) -> str:
         return self.decode(data).metadata.uid
+
+
+class _Export(_Any, frozen=True, kw_only=True):
+    spec: ExportSpec = msgspec.field(default_factory=ExportSpec)
+
+
+class ExportSource(JsonReading[objects.ServiceExport, _Export]):
+    resources = (ServiceExport.resource,)
+
+    def __init__(self) -> None:
+        super().__init__(_Export)
+
+    def encode(self, found: _Export) -> bytes:
+        other, spec = _narrowed(found), objects.ServiceExport.Spec(**asdict(found.spec))
+        export = objects.ServiceExport(metadata=other.metadata, status=other.status, spec=spec)
+        return export.SerializeToString(deterministic=True)
+
+    def decode(self, data: bytes) -> objects.ServiceExport:
+        return objects.ServiceExport.FromString(data)
+
+    def uid(self, data: bytes) -> str:
+        return self.decode(data).metadata.uid
+
+
+def _narrowed(found: _Any) -> objects.Other:
+    meta = found.metadata
+    owners = [objects.OwnerReference(**asdict(owner)) for owner in meta.owner_references]
+    other = objects.Other(
+        metadata=objects.ObjectMeta(
+            name=meta.name,
+            namespace=meta.namespace,
+            uid=meta.uid,
+            labels=meta.labels,
+            owner_references=owners,
+        )
+    )
+    _stamp(other.metadata.creation_timestamp, meta.creation_timestamp)
+    _stamp(other.metadata.deletion_timestamp, meta.deletion_timestamp)
+    status = _leniently(found.status, _Status)
+    for raw in status.conditions[:_CONDITIONS] if status else ():
+        if condition := _leniently(raw, _Condition):
+            other.status.conditions.append(_condition(condition))
+    return other
 
 
 def _leniently(raw: msgspec.Raw, model: type[M]) -> M | None:

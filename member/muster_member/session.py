@@ -11,8 +11,8 @@ import grpc
 
 from muster_kube.errors import first_of
 from muster_kube.waiting import wait_at_most
-from muster_member.delivery.deliveries import Deliveries
-from muster_member.delivery.stream import send_receipts
+from muster_member.deliveries import Deliveries
+from muster_member.delivery.stream import send_receipts, whole
 from muster_member.outbox import Outbox
 from muster_member.standing import Reason, Setback
 from muster_member.watchers import Watchers
@@ -56,6 +56,7 @@ class Session:
         self._has_data = asyncio.Event()
         self._has_news = asyncio.Event()
         self._scoped: link.AgentConfig | None = None
+        self._kinds: list[str] = []
         self._joined = False
 
     async def run(
@@ -84,7 +85,7 @@ class Session:
 
     def state_changed(self) -> None:
         self._has_news.set()
-        for kind in self._watchers.kinds if self._scoped else ():
+        for kind in self._kinds if self._scoped else ():
             names = self._watchers.names(kind)
             if not self._outbox.is_offered(kind, names) and self._watchers.is_reportable(kind):
                 self._outbox.offer(kind, names)
@@ -105,7 +106,7 @@ class Session:
             tasks.create_task(self._beat(control), name="heartbeat")
             tasks.create_task(self._report(data), name="report")
             tasks.create_task(self._compare(), name="compare")
-            tasks.create_task(send_receipts(self._deliveries, partial(_write, delivery)))
+            tasks.create_task(send_receipts(self._deliveries.desk, partial(_write, delivery)))
             tasks.create_task(self._accept(delivery), name="parcels")
             await data
             raise EOFError
@@ -125,7 +126,7 @@ class Session:
             self._has_data.set()
 
     async def _accept(self, delivery: grpc.aio.StreamStreamCall[Receipts, Parcel]) -> None:
-        async for parcel in delivery:
+        async for parcel in whole(delivery):
             self._deliveries.accept(parcel)
 
     def _follow(self, directions: link.Directions) -> None:
@@ -135,7 +136,8 @@ class Session:
             before, self._scoped = self._scoped, None
             self._watchers.configure(config)
             if before is None or _selection(before) != _selection(config):
-                self._outbox.scope(self._watchers.kinds)
+                self._kinds = self._watchers.kinds
+                self._outbox.scope(self._kinds)
                 self._has_data.set()
             self._scoped = config
         self.state_changed()

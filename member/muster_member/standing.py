@@ -10,6 +10,7 @@ from muster_kube.client import Client
 from muster_kube.models import ConfigMap
 from muster_kube.resource import Metadata
 from muster_member.names import NAMESPACE, STANDING_CONFIG_MAP
+from muster_proto.limits import DEPARTED_METADATA
 
 
 class Reason(StrEnum):
@@ -38,14 +39,16 @@ _REASONS = {
 class Setback(Exception):
     """Something that the agent waits out. It never gives up."""
 
-    def __init__(self, reason: Reason, message: str) -> None:
+    def __init__(self, reason: Reason, message: str, *, has_departed: bool = False) -> None:
         super().__init__(message)
         self.reason = reason
+        self.has_departed = has_departed
 
     @classmethod
     def of(cls, error: grpc.aio.AioRpcError, address: str) -> Self:
         if reason := _REASONS.get(error.code()):
-            return cls(reason, f"the hub says: {error.details()}")
+            departed = DEPARTED_METADATA in dict(error.trailing_metadata() or ())
+            return cls(reason, f"the hub says: {error.details()}", has_departed=departed)
         return cls(Reason.HUB_UNREACHABLE, f"no link to the hub at {address}: {error.details()}")
 
 

@@ -24,10 +24,19 @@ from muster_kube.watch import (
     Timing,
     protobuf_source,
 )
-from muster_member.others import OtherSource
+from muster_member.others import ExportSource, OtherSource
 from muster_member.usage import Tally
 from muster_proto import link_pb2 as link
-from muster_proto.kinds import KINDS, NAMESPACES, NODES, PODS, SERVICE_CIDRS, kind_of
+from muster_proto.kinds import (
+    DECLARED,
+    KINDS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    SERVICE_CIDRS,
+    SERVICE_EXPORTS,
+    kind_of,
+)
 from muster_proto.limits import DEFAULT_HEARTBEAT_SECONDS, MAX_CIDRS, OBJECTS_PER_KIND
 from muster_proto.names_pb2 import Names
 
@@ -67,6 +76,10 @@ class Watchers:
         self.informers: dict[str, Informer[Any]] = {}
         for name, kind in KINDS.items():
             self._add(name, protobuf_source(kind))
+        self._add(SERVICE_EXPORTS.id, ExportSource())
+        self.reports_exports = False
+        self.on_view: Callable[[], None] = lambda: None
+        """The config has changed, or the state of a watch."""
         for name in (NODES.id, SERVICE_CIDRS.id):
             self.informers[name].subscribe(CidrHandler(self._cidr_setter(name)))
         self.informers[NODES.id].subscribe(self._tally.nodes)
@@ -74,7 +87,7 @@ class Watchers:
 
     async def run(self) -> None:
         async with self._tasks:
-            for name in KINDS:
+            for name in DECLARED:
                 self._tasks.create_task(self.informers[name].run(), name=name)
             self._tasks.create_task(self._probe(), name="probe")
 
@@ -82,7 +95,20 @@ class Watchers:
         self.config = config
         logs.set_level(config.log_level)
         log.info("applying the agent config", revision=config.revision)
-        selections = {watch.kind: _selection(watch, config) for watch in config.watches}
+        self._select(config)
+
+    def report_exports(self, enabled: bool) -> None:
+        self.reports_exports = enabled
+        if self.config:
+            self._select(self.config)
+
+    @property
+    def _watches(self) -> list[link.AgentConfig.Watch]:
+        exports = [link.AgentConfig.Watch(kind=SERVICE_EXPORTS.id)] * self.reports_exports
+        return [*self.config.watches, *exports] if self.config else []
+
+    def _select(self, config: link.AgentConfig) -> None:
+        selections = {watch.kind: _selection(watch, config) for watch in self._watches}
         for name in self._others.keys() - selections.keys():
             self._others.pop(name)[1].cancel()
             del self.informers[name]
@@ -94,6 +120,7 @@ class Watchers:
         timing = Timing(relist_seconds=config.relist_seconds)
         for name, informer in self.informers.items():
             informer.select(selections.get(name), timing=timing)
+        self.on_view()
 
     def names(self, kind: str) -> Names | None:
         return self._others[kind][0].names if kind in self._others else None
@@ -108,6 +135,7 @@ class Watchers:
     def _entered(self, kind: str) -> None:
         if kind in _COUNTED:
             self._count()
+        self.on_view()
         self.announce()
 
     def _count(self) -> None:
@@ -129,9 +157,7 @@ class Watchers:
     @property
     def kinds(self) -> list[str]:
         """The configured kinds. A newer hub may name some that this agent does not know."""
-        return (
-            [w.kind for w in self.config.watches if w.kind in self.informers] if self.config else []
-        )
+        return [watch.kind for watch in self._watches if watch.kind in self.informers]
 
     def objects(self, kind: str) -> Mapping[str, bytes]:
         return self.informers[kind].encoded
@@ -144,7 +170,7 @@ class Watchers:
             config_revision=self.config.revision if self.config else "",
             api_server_error=self._api_server_error,
             kubernetes_version=self._version,
-            watches=[self._watch_state(w.kind) for w in self.config.watches] if self.config else [],
+            watches=[self._watch_state(watch.kind) for watch in self._watches],
             pod_cidrs=self._cidrs.get(NODES.id),
             service_cidrs=self._cidrs.get(SERVICE_CIDRS.id),
         )

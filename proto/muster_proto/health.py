@@ -39,6 +39,9 @@ def is_unhealthy(obj: Reported) -> bool:
             return obj.status.number_ready < obj.status.desired_number_scheduled
         case objects.Namespace():
             return obj.status.phase == "Terminating"
+        case objects.ServiceExport(status=status):
+            conflicts = any(c.type == "Conflict" and c.status == "True" for c in status.conditions)
+            return conflicts or not _is_ready(status.conditions)
         case objects.Other():
             return _complains(obj.status.conditions)
     return False

@@ -124,6 +124,17 @@ _BUILT_IN: tuple[Kind[Reported], ...] = (
 )
 KINDS = {kind.id: kind for kind in _BUILT_IN}
 
+# The member's admin turns this one on, not the agent config, and it never holds up a join.
+SERVICE_EXPORTS = Kind(
+    objects.ServiceExport,
+    "ServiceExport",
+    "serviceexports",
+    ("svcex", "svcexport"),
+    group="multicluster.x-k8s.io",
+    versions=("v1beta1",),
+)
+DECLARED = KINDS | {SERVICE_EXPORTS.id: SERVICE_EXPORTS}
+
 # Deleting one of these takes other objects, or data, with it.
 PROTECTED_KINDS = (
     "Namespace",
@@ -149,7 +160,7 @@ OTHER_CORE_KINDS = (
 
 
 def built_in_named(text: str) -> Kind[Reported] | None:
-    return next((kind for kind in KINDS.values() if kind.answers_to(text)), None)
+    return next((kind for kind in DECLARED.values() if kind.answers_to(text)), None)
 
 
 def refuse_secrets(text: str) -> None:
@@ -159,8 +170,8 @@ def refuse_secrets(text: str) -> None:
 
 def kind_of(id: str, names: Names | None = None) -> Kind[Reported]:
     """Raises ValueError for what cannot be reported. `names` is for a kind that is not built in."""
-    if id in KINDS:
-        return KINDS[id]
+    if id in DECLARED:
+        return DECLARED[id]
     refuse_secrets(id)
     if built_in := built_in_named(id):
         raise ValueError(f"write {id!r} as {built_in.id}")

@@ -54,6 +54,8 @@ RECONNECT_SECONDS = 5.0
 PING_MILLISECONDS = 10_000
 
 SESSION_METADATA = "muster-session"
+# With a refusal: the member has left the fleet. A hub that is being restored never says so.
+DEPARTED_METADATA = "muster-departed"
 
 GRPC_OPTIONS: tuple[tuple[str, int | str], ...] = (
     ("grpc.max_receive_message_length", MESSAGE_BYTES),

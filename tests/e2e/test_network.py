@@ -14,7 +14,7 @@ from muster_kube.client import Client
 from muster_kube.errors import ConfigError
 from muster_kube.kubeconfig import Target
 from muster_kube.models import cluster_id
-from muster_member.delivery.deliveries import Deliveries
+from muster_member.deliveries import Deliveries
 from muster_member.session import Session
 from muster_member.standing import Setback
 from muster_member.watchers import Watchers
@@ -118,7 +118,7 @@ async def test_a_thousand_reconnects_leave_no_memory_or_sockets_behind(fleet):
     info, cluster = await read_info(fleet.client), await cluster_id(member.client)
     hello = link.Hello(protocol=PROTOCOL, member=member.name, cluster_id=cluster)
     watchers, address = Watchers(member.client), fleet.relay.address
-    deliveries = Deliveries(member.client)
+    deliveries = Deliveries(member.client, watchers)
     await member.until("AccessGranted")
 
     class Owner:

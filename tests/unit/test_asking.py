@@ -14,7 +14,7 @@ from muster_hub.queries.parsing import other_kind_named, search_of
 from muster_hub.refusal import Refusal
 from muster_member.watchers import Watchers
 from muster_proto import objects_pb2 as objects
-from muster_proto.kinds import ENDPOINT_SLICES, KINDS, SERVICES, kind_of
+from muster_proto.kinds import DECLARED, ENDPOINT_SLICES, KINDS, SERVICES, kind_of
 from muster_proto.link_pb2 import AgentConfig, WatchState
 from muster_proto.query_pb2 import Answer, Objects, Query
 
@@ -36,7 +36,7 @@ def test_what_cannot_be_allowed_is_bad_usage(capsys, given, saying):
 def test_an_agent_does_not_watch_secrets_even_if_its_hub_says_so():
     watchers = Watchers(client=None)
     watchers.configure(AgentConfig(watches=[{"kind": "secrets"}], log_level="info"))
-    assert watchers.informers.keys() == KINDS.keys()
+    assert watchers.informers.keys() == DECLARED.keys()
     assert [watch.phase for watch in watchers.state().watches] == [WatchState.FAILING]
 
 

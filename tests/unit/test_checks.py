@@ -16,11 +16,10 @@ from muster_cli.check import report
 from muster_cli.check.agent_checks import AGENT_CHECKS
 from muster_cli.check.agent_facts import AgentFacts
 from muster_cli.check.facts import Clocks, Unreadable, Withheld
-from muster_cli.check.fleet_checks import FLEET_CHECKS
+from muster_cli.check.fleet_checks import FLEET_CHECKS, overlapping
 from muster_cli.check.hub_checks import HUB_CHECKS
 from muster_cli.check.hub_facts import HubFacts
 from muster_cli.check.installed import RBAC, Installed, drift
-from muster_cli.check.overlaps import overlaps
 from muster_cli.check.runner import examine
 from muster_cli.check.workload import Deployment, Pod, Workload, trouble
 from muster_hub.api import ConditionType, Figures, MemberCluster, MemberSpec, MemberStatus
@@ -182,7 +181,7 @@ def test_the_sweep_names_the_same_members_as_comparing_every_pair(fleet):
         if one != other and a.overlaps(b)
         for name in (one, other)
     }
-    assert {n for f in overlaps(members) for n in (f.subject, f.message.split()[-1])} == expected
+    assert {n for f in overlapping(members) for n in (f.subject, f.message.split()[-1])} == expected
 
 
 def test_a_thousand_broken_members_make_a_short_clean_text_and_complete_json():

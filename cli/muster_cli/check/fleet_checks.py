@@ -1,16 +1,16 @@
 """The checks of all members, as the hub sees them. No I/O."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from muster_cli.check import times
 from muster_cli.check.facts import Withheld, need
 from muster_cli.check.hub_checks import published
 from muster_cli.check.hub_facts import HubFacts
-from muster_cli.check.overlaps import overlaps
 from muster_cli.check.runner import Check, Finding
 from muster_hub.api import ConditionType, KindState, MemberCluster
 from muster_hub.identity.record import Record
+from muster_hub.members.overlaps import overlaps
 from muster_kube.conditions import find, is_true
 
 _GATE = (
@@ -19,6 +19,19 @@ _GATE = (
     ConditionType.READY_TO_JOIN,
     ConditionType.JOINED,
 )
+
+
+def overlapping(members: Iterable[MemberCluster]) -> Iterator[Finding]:
+    ranges = (
+        (member.metadata.name, use, cidr)
+        for member in members
+        for use, cidrs in (
+            ("pod", member.status.figures.pod_cidrs),
+            ("service", member.status.figures.service_cidrs),
+        )
+        for cidr in cidrs
+    )
+    return (Finding(*found) for found in overlaps(ranges))
 
 
 def _members(facts: HubFacts) -> Sequence[MemberCluster]:
@@ -160,7 +173,7 @@ FLEET_CHECKS: tuple[Check[HubFacts], ...] = (
     Check(
         "members-cidrs",
         "no pod or service CIDRs overlap between members",
-        lambda f: overlaps(_members(f)),
+        lambda f: overlapping(_members(f)),
         hint="Give each cluster its own ranges, if pods must reach those of other members",
         fatal=False,
     ),

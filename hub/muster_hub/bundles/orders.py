@@ -42,6 +42,9 @@ class Order:
         parts = self.revision and self.revision.id, self.variant, self.prune_revisions, flags
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
+    def parcels(self, after: object) -> list[Parcel]:
+        return [self.parcel()]
+
     def parcel(self) -> Parcel:
         return Parcel(
             name=self.bundle,

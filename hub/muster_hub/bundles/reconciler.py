@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from muster_hub import names
 from muster_hub.bundles.api import Bundle
+from muster_hub.bundles.dispatch import Dispatch
 from muster_hub.bundles.history import History
 from muster_hub.bundles.orders import State
 from muster_hub.bundles.plan import Plan, Recipient
@@ -60,21 +61,23 @@ class Bundles:
         self._config_maps = caches.config_maps
         self._enrolments = enrolments
         self._courier = courier
-        self._roster = Roster(caches.members, sessions, courier, on_change=self._plan_all)
+        self.dispatch = dispatch = Dispatch(courier, on_receipts=self._heard)
+        self._roster = Roster(caches.members, sessions, courier, dispatch, on_change=self._plan_all)
         self._targets: dict[str, tuple[tuple[str, int], Revision]] = {}
         self._unstored: set[str] = set()
         self._recorded: set[str] = set()
         self.history = History(client, caches.revisions)
         self.sending = WorkQueue("bundles", self._send)
         self.storing = WorkQueue("bundle records", self._store, workers=2)
-        courier.on_receipts = self._heard
         caches.bundles.on_change(lambda bundle: self.sending.add(bundle.name))
         caches.config_maps.on_change(self._notice_record)
 
     def names(self) -> list[str]:
         """With those that only a record or a member knows of."""
         held = (name for receipts in self._courier.receipts.values() for name in receipts)
-        return sorted({*self._bundles.informer.encoded, *self._recorded, *held})
+        return sorted(
+            {*self._bundles.informer.encoded, *self._recorded, *filter(self.dispatch.owns, held)}
+        )
 
     def planned(self, name: str) -> Planned:
         bundle, fleet = self._bundles.get(name), self._roster.fleet(name)
@@ -126,7 +129,7 @@ class Bundles:
         is_new = bundle and bundle.metadata.generation != _observed(bundle)
         if bundle and is_new and not (bundle.spec.stages or bundle.metadata.deletion_timestamp):
             with contextlib.suppress(ConfigError):  # The other queue reports it.
-                self._courier.publish(name, self.planned(name).plan.orders)
+                self.dispatch.publish(name, self.planned(name).plan.orders)
             if names.BUNDLE_FINALIZER not in bundle.metadata.finalizers:
                 self._unstored.add(name)
         self._soon([name])
@@ -141,14 +144,14 @@ class Bundles:
         record = self._without_former_members(plan.record, planned.fleet)
         if bundle is None:
             await self._store_absent(name, record)
-            self._courier.publish(name, plan.orders)
+            self.dispatch.publish(name, plan.orders)
             return
 
         target = self._target(bundle)
         await self.history.keep(name, target, in_use={*record.assigned.values(), record.stable})
         await self._config_maps.ensure(record.config_map(name))
         if self._is_current(bundle):  # Or this would take back what the other queue has sent.
-            self._courier.publish(name, plan.orders)
+            self.dispatch.publish(name, plan.orders)
         now = datetime.now(UTC)
         for until in (each.until for each in (plan.rollout, plan.removal) if each and each.until):
             self.storing.add_after(name, (until - now).total_seconds())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from muster_hub import names
 from muster_hub.api import ConditionType, MemberCluster
+from muster_hub.bundles.dispatch import Dispatch
 from muster_hub.bundles.plan import Recipient
 from muster_hub.link.courier import Courier
 from muster_hub.link.sessions import Sessions
@@ -28,12 +29,14 @@ class Roster:
         members: Cache[MemberCluster],
         sessions: Sessions,
         courier: Courier,
+        dispatch: Dispatch,
         *,
         on_change: Callable[[], None],
     ) -> None:
         self._members = members
         self._sessions = sessions
         self._courier = courier
+        self._dispatch = dispatch
         self._on_change = on_change
         self._entries: dict[str, _Entry] = {}
         members.on_change(self._notice)
@@ -79,6 +82,8 @@ class Roster:
         replaced = before and entry and before.cluster_id not in ("", entry.cluster_id)
         if entry is None or (replaced and self._sessions.get(name) is None):
             self._courier.forget(name)
+        purging = self._dispatch.purging
+        (purging.add if entry and entry.purging else purging.discard)(name)
         if entry:
-            self._courier.admit(name, joined=entry.joined, purging=entry.purging)
+            self._courier.admit(name, joined=entry.joined)
         self._on_change()

@@ -52,7 +52,7 @@ class BundleService:
                             state=standing.state,
                             message=standing.message,
                             revision=receipt.revision if receipt else "",
-                            purged=self._courier.has_purged(member, name),
+                            purged=self._bundles.dispatch.has_purged(member, name),
                             stale=not recipient.reachable,
                             results=receipt.results if receipt and request.objects else (),
                         )

@@ -16,7 +16,7 @@ from muster_hub.config.document import InvalidConfig, Value
 from muster_kube.durations import parse_seconds
 from muster_kube.names import is_dns_label
 from muster_kube.selectors import parse_fields, parse_labels
-from muster_proto.kinds import KINDS, Kind, Reported, kind_of
+from muster_proto.kinds import KINDS, SERVICE_EXPORTS, Kind, Reported, kind_of
 from muster_proto.limits import MAX_OTHER_KINDS
 from muster_proto.link_pb2 import AgentConfig
 
@@ -40,6 +40,7 @@ class _Settings(msgspec.Struct, rename="camel"):
     log_level: str
     compare_period: str
     relist_period: str
+    export_grace_period: str
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ def render(overlay: str) -> Config:
         heartbeat_seconds=_period("heartbeatPeriod", settings.heartbeat_period, "1s", "5m"),
         compare_seconds=_period("comparePeriod", settings.compare_period, "1s", "24h"),
         relist_seconds=_period("relistPeriod", settings.relist_period, "1s", "24h"),
+        export_grace_seconds=_period(
+            "exportGracePeriod", settings.export_grace_period, "1s", "24h"
+        ),
         watches=_watches(settings),
         ignored_namespaces=sorted(set(map(_namespace, settings.ignored_namespaces))),
         log_level=_one_of("logLevel", settings.log_level, ("debug", "info", "warning", "error")),
@@ -131,6 +135,8 @@ def _watches(settings: _Settings) -> Iterator[AgentConfig.Watch]:
     for key, names in (("kinds", settings.kinds), ("extraKinds", settings.extra_kinds)):
         with _at(key):
             kinds |= {name: kind_of(name) for name in names}
+            if SERVICE_EXPORTS.id in kinds:
+                raise ValueError("serviceexports are reported after: muster join --enable-services")
             if len(kinds.keys() - KINDS.keys()) > MAX_OTHER_KINDS:
                 raise ValueError(f"at most {MAX_OTHER_KINDS} kinds can be added")
     # A selector under a misspelt name would leave the real kind reported in full.

@@ -17,3 +17,4 @@ ignoredNamespaces: []
 logLevel: info
 comparePeriod: 10m
 relistPeriod: 1h
+exportGracePeriod: 30s

@@ -13,6 +13,11 @@ class Retain:
 
 
 @dataclass(frozen=True)
+class Evict:
+    """Forgets whatever another cluster of this name reported."""
+
+
+@dataclass(frozen=True)
 class Replace:
     """Makes `batches` all that the `wanted` buckets hold."""
 
@@ -33,4 +38,4 @@ class Update:
     check_limits: bool
 
 
-Edit: TypeAlias = Retain | Replace | Update
+Edit: TypeAlias = Retain | Evict | Replace | Update

@@ -12,7 +12,8 @@ from sqlalchemy import Connection, select
 
 from muster_hub.inventory import finder, reader
 from muster_hub.inventory.database import Database
-from muster_hub.inventory.edits import Edit, Retain
+from muster_hub.inventory.edits import Edit, Evict
+from muster_hub.inventory.exports import CONCERNED, News, news_of
 from muster_hub.inventory.feed import Feed
 from muster_hub.inventory.schema import about
 from muster_hub.inventory.search import Search
@@ -33,6 +34,7 @@ class Inventory:
         self._committing = threading.Lock()
         self._feeds: set[Feed] = set()
         self.on_reset: Callable[[], None] = lambda: None
+        self.on_news: Callable[[News], None] = lambda _: None
 
     def close(self) -> None:
         for threads in (self._writing, self._comparing):
@@ -44,7 +46,7 @@ class Inventory:
         await self._loop.run_in_executor(self._writing, self._write, member, cluster_id, edit)
 
     async def forget(self, member: str) -> None:
-        await self.write(member, "", Retain(frozenset()))
+        await self.write(member, "", Evict())
 
     async def tidy(self) -> None:
         await self._loop.run_in_executor(self._writing, self._with_connection, drop_unused_terms)
@@ -56,14 +58,18 @@ class Inventory:
 
         return await self._loop.run_in_executor(self._comparing, self._with_connection, compare)
 
+    async def read(self, reading: Callable[[Connection], T]) -> T:
+        """In one transaction, so all that it reads is of one moment."""
+        return await asyncio.to_thread(self._with_connection, reading)
+
     async def counts(self, member: str) -> dict[str, int]:
-        return await asyncio.to_thread(self._with_connection, lambda db: reader.counts(db, member))
+        return await self.read(lambda db: reader.counts(db, member))
 
     async def other_kinds(self) -> list[Kind[Reported]]:
-        return await asyncio.to_thread(self._with_connection, reader.other_kinds)
+        return await self.read(reader.other_kinds)
 
     async def members(self) -> set[str]:
-        return await asyncio.to_thread(self._with_connection, reader.members)
+        return await self.read(reader.members)
 
     @asynccontextmanager
     async def finding(
@@ -97,10 +103,12 @@ class Inventory:
     def _write(self, member: str, cluster_id: str, edit: Edit) -> None:
         with self._committing, self._database.transaction() as db:
             feeds = list(self._feeds)
-            observed = frozenset(kind for feed in feeds for kind in feed.search.depends_on)
+            observed = CONCERNED.union(*(feed.search.depends_on for feed in feeds))
             writer = Writer(db, member, cluster_id, observed=observed)
             writer.apply(edit)
         # From this thread, because the caller may have been cancelled by now.
+        if news := news_of(member, edit, writer):
+            self._loop.call_soon_threadsafe(self.on_news, news)
         for feed in feeds:
             if feed.is_named_by(edit):  # The query was read without knowing the kind's scope.
                 self._loop.call_soon_threadsafe(feed.close, "the kind has just been installed")

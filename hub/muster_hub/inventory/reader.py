@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, LargeBinary, bindparam, func, select
 
-from muster_hub.inventory.schema import collections, objects
+from muster_hub.inventory.schema import collections, objects, scopes
 from muster_proto.digests import digests
-from muster_proto.kinds import KINDS, Kind, Reported, key_of, kind_of
+from muster_proto.kinds import DECLARED, Kind, Reported, key_of, kind_of
 from muster_proto.names_pb2 import Names
 
 _JOINED = collections.join(objects, objects.c.collection == collections.c.id)
@@ -32,10 +32,11 @@ def counts(db: Connection, member: str) -> dict[str, int]:
 
 
 def members(db: Connection) -> set[str]:
-    return set(db.scalars(select(collections.c.member)))
+    return set(db.scalars(select(scopes.c.member)))
 
 
 def other_kinds(db: Connection) -> list[Kind[Reported]]:
     """The kinds that are not built in, once for each set of names that members know them by."""
-    query = select(collections.c.kind, collections.c.names).where(collections.c.kind.not_in(KINDS))
+    query = select(collections.c.kind, collections.c.names)
+    query = query.where(collections.c.kind.not_in(DECLARED))
     return [kind_of(kind, Names.FromString(names)) for kind, names in db.execute(query.distinct())]

@@ -8,6 +8,15 @@ tables = MetaData()
 
 about = Table("about", tables, Column("format", Integer, nullable=False))
 
+# The kinds that each member has said it reports. Without a row, nothing is known of the member.
+scopes = Table(
+    "scopes",
+    tables,
+    Column("member", Text, primary_key=True),
+    Column("cluster_id", Text, nullable=False),
+    Column("kinds", Text, nullable=False),  # Separated by spaces.
+)
+
 # A row means that the hub has had a complete list. Without one, the kind is unknown, not empty.
 collections = Table(
     "collections",

@@ -7,6 +7,7 @@ from muster_kube.images import Image, parse_image
 from muster_proto import objects_pb2 as objects
 from muster_proto.health import is_unhealthy
 from muster_proto.kinds import Reported, key_of, text_of
+from muster_proto.services import SERVICE_NAME_LABEL
 
 Terms: TypeAlias = frozenset[tuple[str, str]]
 
@@ -16,7 +17,6 @@ PHASE = " phase"
 UNHEALTHY = " unhealthy"
 
 _IMAGE_LENGTH = 512
-_SERVICE_NAME = "kubernetes.io/service-name"
 
 
 def terms_of(obj: Reported) -> Terms:
@@ -34,7 +34,7 @@ def anchor_of(obj: Reported) -> str | None:
     if isinstance(obj, objects.Pod):
         return text_of(obj.spec.node_name)
     if isinstance(obj, objects.EndpointSlice) and not is_unhealthy(obj):
-        return key_of(obj.metadata.namespace, obj.metadata.labels.get(_SERVICE_NAME, ""))
+        return key_of(obj.metadata.namespace, obj.metadata.labels.get(SERVICE_NAME_LABEL, ""))
     return None
 
 

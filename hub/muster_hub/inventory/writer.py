@@ -9,9 +9,9 @@ from google.protobuf.message import DecodeError
 from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select, update
 from sqlalchemy.dialects.sqlite import insert as upsert
 
-from muster_hub.inventory.edits import Edit, Replace, Retain, Update
+from muster_hub.inventory.edits import Edit, Evict, Replace, Retain, Update
 from muster_hub.inventory.errors import BadReport
-from muster_hub.inventory.schema import collections, objects, terms
+from muster_hub.inventory.schema import collections, objects, scopes, terms
 from muster_hub.inventory.terms import Terms, anchor_of, terms_of
 from muster_proto.digests import bucket_of
 from muster_proto.kinds import key_of, kind_of, split_key
@@ -62,17 +62,24 @@ class Writer:
         match edit:
             case Retain():
                 self._retain(edit.kinds)
+                self._db.execute(delete(scopes).where(scopes.c.member == self._member))
+                scope = {"cluster_id": self._cluster_id, "kinds": " ".join(sorted(edit.kinds))}
+                self._db.execute(insert(scopes).values(member=self._member, **scope))
+            case Evict():
+                self._retain(None)
+                theirs = scopes.c.member == self._member, scopes.c.cluster_id != self._cluster_id
+                self._db.execute(delete(scopes).where(*theirs))
             case Replace():
                 self._replace(edit)
             case Update():
                 self._update(edit)
 
-    def _retain(self, kinds: frozenset[str]) -> None:
+    def _retain(self, kinds: frozenset[str] | None) -> None:
         held = select(collections.c.id, collections.c.kind, collections.c.cluster_id)
         for collection, kind, cluster_id in self._db.execute(
             held.where(collections.c.member == self._member)
         ).all():
-            if kind not in kinds or cluster_id != self._cluster_id:
+            if (kinds is not None and kind not in kinds) or cluster_id != self._cluster_id:
                 self._delete(kind, collection, self._keys(collection))
                 self._db.execute(delete(collections).where(collections.c.id == collection))
                 self.known_or_forgotten.add(kind)
@@ -123,8 +130,10 @@ class Writer:
             except (DecodeError, ValueError, TypeError) as error:
                 raise BadReport(f"one of the {kind} is malformed: {error}") from error
             row = {"collection": collection, "namespace": namespace, "name": name}
-            if kind in self._observed and (old := self._db.scalar(_GET, row)) != data:
-                self.differences.append(Difference(kind, old, data))
+            if kind in self._observed:
+                old = None if kind in self.known_or_forgotten else self._db.scalar(_GET, row)
+                if old != data:
+                    self.differences.append(Difference(kind, old, data))
             rows.append(row | {"term_set": term_set, "anchor": anchor_of(parsed), "data": data})
             keys.append(key_of(namespace, name))
         if rows:

@@ -1,13 +1,12 @@
-"""The hub's end of delivery: what each member is to have, and what it says that it has."""
+"""The hub's end of delivery: it carries parcels to members, and keeps what they say they have."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn, Protocol
 
 from grpc import StatusCode
 
-from muster_hub.bundles.orders import Order
 from muster_hub.link.pace import Pace
 from muster_hub.link.session import Session
 from muster_hub.refusal import Refusal
@@ -16,63 +15,83 @@ from muster_proto.delivery_pb2 import Parcel, Receipt, Receipts
 from muster_proto.limits import RECEIPT_BYTES_PER_MEMBER
 
 
+class Consignment(Protocol):
+    """A parcel before it is rendered."""
+
+    @property
+    def id(self) -> str: ...
+
+    def parcels(self, after: Any) -> Iterable[Parcel]:
+        """Its messages. `after` is what last went out under its name on this stream, or `None`."""
+
+
+class Sender(Protocol):
+    """Bundles, or services."""
+
+    def owns(self, name: str) -> bool: ...
+
+    def names(self) -> Iterable[str]: ...
+
+    def order(self, member: str, name: str, has: str | None) -> Consignment | None:
+        """`has` is the ID of the member's parcel, if it has one. `None` leaves it as it is."""
+
+    def heard(self, member: str, names: Iterable[str] | None) -> None:
+        """The receipts under these names have changed, or with `None`, any may have."""
+
+
 @dataclass
 class _Route:
     """One session's stream."""
 
-    due: set[str] = field(default_factory=set)
-    sent: dict[str, str] = field(default_factory=dict)
+    due: dict[str, None] = field(default_factory=dict)
+    last: dict[str, Consignment] = field(default_factory=dict)
+    unanswered: dict[str, str] = field(default_factory=dict)
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     is_open: bool = False
 
     def consider(self, names: Iterable[str]) -> None:
-        self.due.update(names)
+        self.due.update(dict.fromkeys(names))
         self.wake.set()
 
 
 class Courier:
     def __init__(self) -> None:
-        self._orders: dict[str, Mapping[str, Order]] = {}  # By bundle, then member.
         self._routes: dict[str, _Route] = {}
         self._joined: set[str] = set()
-        self._purging: set[str] = set()
+        self.senders: list[Sender] = []
         self.receipts: dict[str, dict[str, Receipt]] = {}
-        """By member, then bundle. A member that is away keeps its last ones."""
-        self.on_receipts: Callable[[str, Iterable[str] | None], None] = lambda *_: None
-        """Called with a member, and the bundles whose receipts changed or `None` for all."""
+        """By member, then name. A member that is away keeps its last ones."""
 
-    def publish(self, bundle: str, orders: Mapping[str, Order]) -> None:
-        before = self._orders.pop(bundle, {})
-        if orders:
-            self._orders[bundle] = orders
-        for member, order in orders.items():
-            unchanged = member in before and before[member].id == order.id
-            if not unchanged and (route := self._routes.get(member)):
-                route.consider([bundle])
-
-    def admit(self, member: str, *, joined: bool, purging: bool) -> None:
-        for members, belongs in ((self._joined, joined), (self._purging, purging)):
-            (members.add if belongs else members.discard)(member)
+    def consider(self, member: str, names: Iterable[str] | None = None) -> None:
+        """Asks the senders again what the member is to have, under these names or under all."""
         if route := self._routes.get(member):
-            route.consider([*self._orders, *self.receipts.get(member, ())])
+            if names is None:
+                offered = (name for sender in self.senders for name in sender.names())
+                names = (*offered, *self.receipts.get(member, ()))
+            route.consider(names)
+
+    def admit(self, member: str, *, joined: bool) -> None:
+        (self._joined.add if joined else self._joined.discard)(member)
+        self.consider(member)
 
     def forget(self, member: str) -> None:
         self.receipts.pop(member, None)
-        self.admit(member, joined=False, purging=False)
+        self._joined.discard(member)
+
+    def receipt(self, member: str, name: str) -> Receipt | None:
+        return self.receipts.get(member, {}).get(name)
+
+    def has_joined(self, member: str) -> bool:
+        return member in self._joined
 
     def reaches(self, member: str) -> bool:
         route = self._routes.get(member)
         return route is not None and route.is_open and member in self._joined
 
-    def is_sending(self, member: str, bundle: str) -> bool:
+    def is_sending(self, member: str, name: str) -> bool:
         """Whether a parcel has gone out whose receipt has not come."""
         route = self._routes.get(member)
-        return route is not None and bundle in route.sent
-
-    def has_purged(self, member: str, bundle: str) -> bool:
-        order, receipt = self._order(member, bundle), self.receipts.get(member, {}).get(bundle)
-        answered = receipt is None or (order is not None and order.id == receipt.id)
-        return member in self._purging and answered and not self.is_sending(member, bundle)
+        return route is not None and name in route.unanswered
 
     async def serve(
         self,
@@ -91,7 +110,7 @@ class Courier:
         finally:
             if self._routes.get(member) is route:
                 del self._routes[member]
-                self.on_receipts(member, None)
+                self._tell(member, None)
 
     async def _receive(
         self, session: Session, route: _Route, messages: AsyncIterator[Receipts], pace: Pace
@@ -103,7 +122,7 @@ class Courier:
             if session.ended.done():
                 return
             names = [*message.gone, *(receipt.name for receipt in message.receipts)]
-            if not all(map(is_dns_label, names)):
+            if not all(is_dns_label(part) for name in names for part in name.split("/", 1)):
                 raise Refusal(StatusCode.INVALID_ARGUMENT, "a receipt has no valid name")
             for name in names:
                 size -= held.pop(name).ByteSize() if name in held else 0
@@ -114,15 +133,21 @@ class Courier:
             if size > RECEIPT_BYTES_PER_MEMBER:
                 raise Refusal(StatusCode.RESOURCE_EXHAUSTED, "its receipts are over the limit")
             for name in names:
-                if name not in held or held[name].id == route.sent.get(name):
-                    route.sent.pop(name, None)
+                if name not in held:
+                    route.last.pop(name, None)
+                if name not in held or held[name].id == route.unanswered.get(name):
+                    route.unanswered.pop(name, None)
             if route.is_open:
                 route.consider(names)
-                self.on_receipts(member, names)
+                self._tell(member, names)
             elif message.complete:
                 route.is_open, self.receipts[member] = True, held
-                route.consider([*self._orders, *held])
-                self.on_receipts(member, None)
+                self.consider(member)
+                self._tell(member, None)
+
+    def _tell(self, member: str, names: list[str] | None) -> None:
+        for sender in self.senders:
+            sender.heard(member, None if names is None else filter(sender.owns, names))
 
     async def _send(
         self, member: str, route: _Route, write: Callable[[Parcel], Awaitable[None]]
@@ -131,21 +156,12 @@ class Courier:
             await route.wake.wait()
             route.wake.clear()
             while route.due and self.reaches(member):
-                name = route.due.pop()
-                order, receipt = self._order(member, name), self.receipts[member].get(name)
-                has = route.sent.get(name) or (receipt.id if receipt else None)
-                if order is None and has in {_purge(name, each).id for each in (False, True)}:
-                    order = Order(bundle=name)  # A purge that was called off must not stand.
-                if order and order.id != has and (order.revision or has):
-                    route.sent[name] = order.id
-                    await write(order.parcel())
-
-    def _order(self, member: str, bundle: str) -> Order | None:
-        order = self._orders.get(bundle, {}).get(member)
-        if member not in self._purging:
-            return order
-        return _purge(bundle, order is not None and order.prune_protected)
-
-
-def _purge(bundle: str, protected: bool) -> Order:
-    return Order(bundle=bundle, prune_everything=True, prune_protected=protected)
+                del route.due[name := next(iter(route.due))]
+                receipt = self.receipt(member, name)
+                has = route.unanswered.get(name) or (receipt.id if receipt else None)
+                sender = next(each for each in self.senders if each.owns(name))
+                if (order := sender.order(member, name, has)) and order.id != has:
+                    parcels = order.parcels(route.last.get(name))
+                    route.unanswered[name], route.last[name] = order.id, order
+                    for parcel in parcels:
+                        await write(parcel)

@@ -6,8 +6,9 @@ from grpc import StatusCode
 from muster_hub import rights
 from muster_hub.api import MemberCluster
 from muster_hub.identity.callers import check_unexpired
+from muster_hub.identity.departures import Departures
 from muster_hub.identity.enrolments import Enrolments
-from muster_hub.refusal import Refusal
+from muster_hub.refusal import Departed, Refusal
 from muster_kube.cache import Cache
 from muster_kube.client import Client
 from muster_kube.reviews import may
@@ -20,11 +21,16 @@ log = structlog.get_logger()
 
 class Gate:
     def __init__(
-        self, client: Client, members: Cache[MemberCluster], enrolments: Enrolments
+        self,
+        client: Client,
+        members: Cache[MemberCluster],
+        enrolments: Enrolments,
+        departures: Departures,
     ) -> None:
         self._client = client
         self._members = members
         self._enrolments = enrolments
+        self._departures = departures
 
     async def admit(self, issued: Issued, hello: link.Hello) -> None:
         name = issued.claim.subject
@@ -51,7 +57,9 @@ class Gate:
         holder = self._enrolments.get(name).holder
         if holder is None or (holder.key, holder.cluster_id) != (issued.key, hello.cluster_id):
             message = f"this cluster is not enrolled as {name}. Enrol it with: muster join {name}"
-            raise Refusal(StatusCode.UNAUTHENTICATED, message)
+            replaced = holder is not None and holder.cluster_id != hello.cluster_id
+            left = holder is None and issued.key in self._departures.keys
+            raise (Departed if replaced or left else Refusal)(StatusCode.UNAUTHENTICATED, message)
         if self.member(name).spec.suspended:
             message = f"{name} is suspended. Let it back in with: muster resume {name}"
             raise Refusal(StatusCode.PERMISSION_DENIED, message)

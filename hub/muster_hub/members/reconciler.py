@@ -11,11 +11,12 @@ from muster_hub import names
 from muster_hub.api import ConditionType, KindState, MemberCluster, MemberStatus
 from muster_hub.caches import Caches
 from muster_hub.config.config_maps import Choice, ConfigMaps
+from muster_hub.identity.departures import Departures
 from muster_hub.identity.enrolments import Enrolments
 from muster_hub.identity.invitations import Invitations
 from muster_hub.identity.record import Holder
 from muster_hub.identity.trust import Trust
-from muster_hub.inventory.edits import Retain
+from muster_hub.inventory.edits import Evict
 from muster_hub.inventory.inventory import Inventory
 from muster_hub.link.gate import Gate
 from muster_hub.link.sessions import Sessions
@@ -29,7 +30,7 @@ from muster_kube.errors import ApiError, ConfigError, KubeError, has_code
 from muster_kube.queue import WorkQueue
 from muster_kube.resource import Metadata
 from muster_proto import link_pb2 as link
-from muster_proto.kinds import KINDS
+from muster_proto.kinds import KINDS, SERVICE_EXPORTS
 
 _FIGURES_SECONDS = 30.0
 _REGRANT_SECONDS = 5.0
@@ -44,6 +45,7 @@ class Reconciler:
         trust: Trust,
         enrolments: Enrolments,
         invitations: Invitations,
+        departures: Departures,
         gate: Gate,
         sessions: Sessions,
         inventory: Inventory,
@@ -52,6 +54,7 @@ class Reconciler:
         self._trust = trust
         self._enrolments = enrolments
         self._invitations = invitations
+        self._departures = departures
         self._gate = gate
         self._sessions = sessions
         self._inventory = inventory
@@ -166,7 +169,9 @@ class Reconciler:
             return
         await self._access.revoke(name)
         await self._inventory.forget(name)
-        if member.spec.deletion_policy != "Retain":
+        revoking = member.spec.deletion_policy != "Retain"
+        await self._departures.record(name, revoking=revoking)
+        if revoking:
             await self._enrolments.revoke(name)
             await self._invitations.withdraw(name)
             await self._config_maps.remove_default(name)
@@ -186,7 +191,7 @@ class Reconciler:
         name, old = member.metadata.name, member.status
         holder, problem = await self._enrolment(member, choice)
         if old.cluster_id and holder and holder.cluster_id != old.cluster_id:
-            await self._drop_predecessor(name, holder, choice)
+            await self._inventory.write(name, holder.cluster_id, Evict())
         facts = Facts(
             access=access,
             holder=holder,
@@ -203,11 +208,6 @@ class Reconciler:
         for flipped in flips(old.conditions, new.conditions):
             self.recorder.record(member, flipped)
         return member
-
-    async def _drop_predecessor(self, name: str, holder: Holder, choice: Choice) -> None:
-        """Takes out what a replaced cluster reported, and nothing that the new one has."""
-        kinds = frozenset(KINDS).union(choice.config.kinds if choice.config else ())
-        await self._inventory.write(name, holder.cluster_id, Retain(kinds))
 
     def _is_due(self, name: str, old: MemberStatus, new: MemberStatus) -> bool:
         wait = self._written.setdefault(name, 0) + _FIGURES_SECONDS - time.monotonic()
@@ -255,7 +255,10 @@ class Reconciler:
             return Absent(reason=absence.reason, message=absence.message, settling=settling)
         if session.state is None:  # Its first heartbeat is on the way, or the session will end.
             return Absent(reason="Connecting", message="The agent is connecting.", settling=True)
-        kinds = tuple(map(session.kind_status, choice.config.kinds if choice.config else ()))
+        reported = choice.config.kinds if choice.config else []
+        if any(watch.kind == SERVICE_EXPORTS.id for watch in session.state.watches):
+            reported.append(SERVICE_EXPORTS.id)
+        kinds = tuple(map(session.kind_status, reported))
         syncing = any(kind.state is KindState.SYNCING for kind in kinds)
         return Connected(
             agent_version=session.hello.agent_version,

@@ -23,7 +23,7 @@ from muster_hub.config.config_maps import Choice
 from muster_hub.identity.record import Holder
 from muster_hub.members.resources import resources_of
 from muster_kube.conditions import Verdict, find, is_true, set_conditions
-from muster_proto.kinds import KINDS
+from muster_proto.kinds import KINDS, SERVICE_EXPORTS
 from muster_proto.limits import MAX_CIDRS
 from muster_proto.link_pb2 import MemberState, Usage
 
@@ -194,7 +194,8 @@ def _failing(name: str, contact: Connected) -> Verdict | None:
         kinds, cause = ", ".join(kind.name for kind in failing), failing[0].message
         step = ""
         if "forbidden" in cause:
-            other = "" if failing[0].name in KINDS else f" --allow-read {failing[0].name}"
+            grants = dict.fromkeys(KINDS, "") | {SERVICE_EXPORTS.id: " --enable-services"}
+            other = grants.get(failing[0].name, f" --allow-read {failing[0].name}")
             step = f"Give the agent the right with: muster join {name}{other}"
         return Verdict(False, "WatchFailing", f"Cannot watch {kinds}: {cause}. {step}".strip())
     return None

@@ -1,6 +1,7 @@
 """The gRPC service that people call."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 
 import grpc
@@ -10,20 +11,25 @@ from grpc import StatusCode
 from muster_hub.api import MemberCluster
 from muster_hub.identity.callers import caller
 from muster_hub.inventory.inventory import Inventory
+from muster_hub.link.courier import Courier
 from muster_hub.link.sessions import Sessions
 from muster_hub.queries.finding import Finding
+from muster_hub.queries.importing import Importing
 from muster_hub.queries.parsing import other_kind_named, search_of, unknown_kind
 from muster_hub.queries.surveying import Surveying
 from muster_hub.queries.view import View
 from muster_hub.refusal import Refusal, answering
+from muster_hub.services.reconciler import Services
 from muster_kube.cache import Cache
 from muster_kube.client import Client
 from muster_proto.certificates import Issued, Role
-from muster_proto.kinds import KINDS, Kind, Reported, built_in_named, kind_of
-from muster_proto.query_pb2 import Answer, Query, Roll, SurveyRequest
+from muster_proto.kinds import DECLARED, Kind, Reported, built_in_named, kind_of
+from muster_proto.query_pb2 import Answer, ImportRoll, ImportsRequest, Query, Roll, SurveyRequest
 
 MAX_QUERIES = 256
 _QUERY_BYTES = 64 * 1024
+
+_Call = Finding | Surveying | Importing
 
 
 class InventoryService:
@@ -33,12 +39,17 @@ class InventoryService:
         members: Cache[MemberCluster],
         sessions: Sessions,
         inventory: Inventory,
+        services: Services,
+        courier: Courier,
     ) -> None:
         self._client = client
         self._members = members
         self._sessions = sessions
         self._inventory = inventory
-        self._calls: set[Finding | Surveying] = set()
+        self._calls: set[_Call] = set()
+        self._services = services
+        self._courier = courier
+        services.on_change = self._services_changed
         sessions.subscribe(self.member_changed, on_figures=self._figures_changed)
         members.on_change(lambda member: self.member_changed(member.name))
 
@@ -54,6 +65,12 @@ class InventoryService:
         for call in self._calls:
             if isinstance(call, Surveying):
                 call.member_changed(name)
+
+    def _services_changed(self, keys: Iterable[str]) -> None:
+        calls = [call for call in self._calls if isinstance(call, Importing)]
+        listed = list(keys) if calls else []
+        for call in calls:
+            call.services_changed(listed)
 
     async def Find(self, query: Query, context: grpc.aio.ServicerContext[Query, Answer]) -> None:
         async with answering(context):
@@ -86,19 +103,32 @@ class InventoryService:
             )
             await self._run(surveying, view, watch=request.watch)
 
+    async def Imports(
+        self, request: ImportsRequest, context: grpc.aio.ServicerContext[ImportsRequest, ImportRoll]
+    ) -> None:
+        async with answering(context):
+            view = await self._view(_caller(request, context), request, "serviceimports")
+            view.require_whole_fleet()  # A service tells of every member that has a part in it.
+            importing = Importing(
+                request, view, services=self._services, courier=self._courier, write=context.write
+            )
+            await self._run(importing, view, watch=request.watch)
+
     async def _other_kinds(self) -> list[Kind[Reported]]:
         """Also those that no member has managed to list, so that the answer can say why."""
         configured = {kind for session in self._sessions for kind in session.scope or ()}
-        return [*map(kind_of, configured - KINDS.keys()), *await self._inventory.other_kinds()]
+        return [*map(kind_of, configured - DECLARED.keys()), *await self._inventory.other_kinds()]
 
-    async def _view(self, issued: Issued, asked: Query | SurveyRequest, kind: str) -> View:
+    async def _view(
+        self, issued: Issued, asked: Query | SurveyRequest | ImportsRequest, kind: str
+    ) -> View:
         view = View(
             self._client, self._members, issued, asked.members, kind=kind, watch=asked.watch
         )
         await view.open()
         return view
 
-    async def _run(self, call: Finding | Surveying, view: View, *, watch: bool) -> None:
+    async def _run(self, call: _Call, view: View, *, watch: bool) -> None:
         if self.running >= MAX_QUERIES:
             message = f"the hub is answering {MAX_QUERIES} queries already"
             raise Refusal(StatusCode.RESOURCE_EXHAUSTED, message)

@@ -60,6 +60,10 @@ class View:
             message = f"there is no member {absent[0]!r}. List them with: muster members"
             raise Refusal(StatusCode.NOT_FOUND, message)
 
+    def require_whole_fleet(self) -> None:
+        if not self._whole_fleet:
+            self._deny("")
+
     @property
     def is_everyone(self) -> bool:
         return self._whole_fleet and not (self._names or self._selector)

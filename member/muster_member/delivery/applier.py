@@ -8,6 +8,7 @@ import hashlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from http import HTTPStatus
 from typing import Any
 
@@ -22,19 +23,15 @@ from muster_member.delivery.readiness import Outcome
 from muster_member.delivery.sightings import (
     CUSTOM_ANNOTATION,
     FIELD_MANAGER,
-    OWNER_LABEL,
     Place,
     Sighting,
     Sightings,
-    sight,
 )
 from muster_proto.delivery_pb2 import Parcel, Result
-from muster_proto.kinds import PROTECTED_KINDS
+from muster_proto.kinds import PROTECTED_KINDS, split_key
 
 # An apply at this version creates an object that is absent, and conflicts with any that exists.
 _ONLY_IF_ABSENT = "1"
-# Parcels come in any order, so the one that takes an object over may be just behind.
-_HANDOVER_SECONDS = 1
 # A new object cannot say whether it will have a Ready condition, so its controller gets this long.
 _FIRST_STATUS_SECONDS = 5
 _CUSTOM: Outcome = Result.CUSTOM, f"the member's admin has annotated it with {CUSTOM_ANNOTATION}"
@@ -47,10 +44,12 @@ _SPARED: Outcome = Result.LEFT_BEHIND, "only spec.pruneProtected deletes its kin
 class Wanted:
     place: Place
     manifest: bytes
+    status: bytes = b""
+    """For a kind that has no controller but Muster."""
 
-    @property
+    @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.manifest).hexdigest()[:16]
+        return hashlib.sha256(self.manifest + self.status).hexdigest()[:16]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,18 +60,29 @@ class Applier:
     sightings: Sightings
     ledger: Ledger
     parcel: Parcel
-    contests: dict[str, Contest]
+    handover_seconds: float
+    """How long a delete waits, in case another parcel takes the object over."""
+    if_foreign: str
     paused_by: Callable[[], str]
     again_in: Callable[[float], None]
 
+    def if_intact(self, wanted: Wanted) -> Outcome | None:
+        """Its outcome, if the watch shows that nothing has to be done."""
+        held, cached = (
+            self.ledger.holdings.get(wanted.place.id),
+            self.sightings.cached(wanted.place),
+        )
+        intact = held and cached and _is_intact(held, wanted, cached)
+        return self._hold(wanted, cached) if intact and cached else None
+
     async def keep(self, wanted: Wanted) -> Outcome:
         place, held = wanted.place, self.ledger.holdings.get(wanted.place.id)
+        if outcome := self.if_intact(wanted):
+            return outcome
         cached = self.sightings.cached(place)
-        if held and cached and _is_intact(held, wanted, cached):
-            return self._hold(wanted, cached)
-        if not (held or cached or self.paused_by()):  # Most likely it is new, which saves a read.
+        if (likely := self._likely_version(wanted, cached)) and not self.paused_by():
             try:
-                return self._hold(wanted, await self._apply(wanted, _ONLY_IF_ABSENT))
+                return self._hold(wanted, await self._apply(wanted, likely))
             except ApiError as error:
                 if error.code not in (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY):
                     raise
@@ -87,7 +97,7 @@ class Applier:
         if by := self.paused_by():
             return Result.PAUSED, f"it differs, and writes are paused by {by}"
         drifted = held is not None and held.manifest == wanted.digest
-        contest = self.contests.setdefault(place.id, Contest()) if drifted else Contest()
+        contest = self.ledger.contests.setdefault(place.id, Contest()) if drifted else Contest()
         if wait := contest.wait(time.monotonic()):
             self.again_in(wait)
             rival = (seen.last_writer or "another writer") if seen else "whoever deletes it"
@@ -106,14 +116,14 @@ class Applier:
 
         seen, version = await self.sightings.live(place) or (None, "")
         if seen is None or not self._still_holds(held, seen):
-            del self.ledger.holdings[place.id]
+            self.ledger.drop(place.id)
             return None
         if seen.is_custom:
             self.ledger.holdings[place.id] = replace(held, released=True)
             return Result.LEFT_BEHIND, _CUSTOM[1]
         if by := self.paused_by():
             return Result.PAUSED, f"it is to be deleted, and writes are paused by {by}"
-        if (early := self.ledger.arrived + _HANDOVER_SECONDS - time.monotonic()) > 0:
+        if (early := self.ledger.arrived + self.handover_seconds - time.monotonic()) > 0:
             self.again_in(early)
             return _DELETING
         if not seen.is_deleting:
@@ -135,8 +145,16 @@ class Applier:
             return outcome
         if seen and self._still_holds(held, seen):
             return outcome
-        del self.ledger.holdings[place.id]
+        self.ledger.drop(place.id)
         return None
+
+    def _likely_version(self, wanted: Wanted, cached: Sighting | None) -> str:
+        """One to write at without reading first: it is new, or as the last write left it."""
+        held = self.ledger.holdings.get(wanted.place.id)
+        if held is None:
+            return "" if cached else _ONLY_IF_ABSENT
+        is_update = held.manifest != wanted.digest
+        return self.ledger.versions.pop(wanted.place.id, "") if is_update else ""
 
     def _still_holds(self, held: Holding, seen: Sighting) -> bool:
         """Not if the object has been replaced, or another parcel has applied it since."""
@@ -147,7 +165,7 @@ class Applier:
         if seen.is_custom:
             return _CUSTOM
         if not (ours or self.parcel.adopt):
-            return Result.CONFLICT, "it exists and is not Muster's. To take it over, set spec.adopt"
+            return Result.CONFLICT, f"it exists and is not Muster's. {self.if_foreign}"
         if seen.is_deleting:
             self.again_in(2)
             return Result.PROGRESSING, "waiting for its deletion to finish"
@@ -158,14 +176,22 @@ class Applier:
         meta: dict[str, Any] = manifest["metadata"]
         meta.pop("namespace", None)
         meta |= {"namespace": place.namespace} if place.namespace else {}
-        meta["labels"] = (meta.get("labels") or {}) | {OWNER_LABEL: self.parcel.name}
+        ours = {self.sightings.label: split_key(self.parcel.name)[1]}
+        meta["labels"] = (meta.get("labels") or {}) | ours
         meta["resourceVersion"] = version
         self.sightings.expect(self.parcel.name, place)
-        body = await self.client.apply(manifest, manager=FIELD_MANAGER, resource=place.resource)
-        with self.client.reading():
-            return sight(place, body)[0]
+        apply = partial(self.client.apply, manager=FIELD_MANAGER, resource=place.resource)
+        seen, version = self.sightings.read(place, await apply(manifest))
+        if wanted.status:
+            meta = {"name": place.name, "namespace": place.namespace, "resourceVersion": version}
+            head = {"apiVersion": place.api_version, "kind": place.kind, "metadata": meta}
+            body = await apply(head | {"status": msgspec.Raw(wanted.status)}, subresource="status")
+            seen, version = self.sightings.read(place, body)
+        self.ledger.versions[place.id] = version
+        return seen
 
     def _hold(self, wanted: Wanted, seen: Sighting) -> Outcome:
+        self.ledger.seen[wanted.place.id] = seen
         self.ledger.holdings[wanted.place.id] = Holding(
             place=wanted.place,
             uid=seen.uid,

@@ -1,6 +1,7 @@
-"""What the agent holds under one parcel's name, as kept in a ConfigMap on the member.
+"""What the agent holds under one parcel's name.
 
-With it, an agent that restarts goes on repairing without its hub, and knows what it may delete.
+A bundle's is kept in a ConfigMap on the member. With it, an agent that restarts goes on repairing
+without its hub, and knows what it may delete.
 """
 
 import time
@@ -14,7 +15,8 @@ from google.protobuf.message import DecodeError
 from muster_kube.errors import ConfigError
 from muster_kube.models import ConfigMap
 from muster_kube.resource import Metadata, Model
-from muster_member.delivery.sightings import Place
+from muster_member.delivery.contests import Contest
+from muster_member.delivery.sightings import Place, Sighting
 from muster_member.names import LEDGER_LABEL, NAMESPACE
 from muster_proto.delivery_pb2 import Parcel
 
@@ -40,7 +42,17 @@ class Ledger:
     holdings: dict[str, Holding] = field(default_factory=dict)
     """By `Place.id`."""
     arrived: float = field(default_factory=time.monotonic)
-    """When this process got the parcel. It is not stored."""
+    """When this process got the parcel. It is not stored, and nor is the rest."""
+    seen: dict[str, Sighting] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    """The resourceVersion that the last write left."""
+    contests: dict[str, Contest] = field(default_factory=dict)
+    failures: int = 0
+    is_answered: bool = False
+
+    def drop(self, id: str) -> None:
+        for table in (self.holdings, self.seen, self.versions, self.contests):
+            table.pop(id, None)
 
     def config_map(self) -> ConfigMap:
         name = self.parcel.name

@@ -1,18 +1,29 @@
 """The agent's end of one session's delivery stream."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
 
-from muster_member.delivery.deliveries import Deliveries
-from muster_proto.delivery_pb2 import Receipts
+from muster_member.delivery.desk import Desk
+from muster_proto.delivery_pb2 import Parcel, Receipts
 from muster_proto.limits import BATCH_BYTES
 
 _PACE_SECONDS = 0.02
 
 
-async def send_receipts(
-    deliveries: Deliveries, write: Callable[[Receipts], Awaitable[None]]
-) -> None:
+async def whole(messages: AsyncIterable[Parcel]) -> AsyncIterator[Parcel]:
+    """Puts a parcel that came in several messages together."""
+    slices: list[bytes] = []
+    async for parcel in messages:
+        if parcel.imported.continues:
+            slices += parcel.imported.slices
+            continue
+        if slices:
+            parcel.imported.slices.extend(slices)
+            slices = []
+        yield parcel
+
+
+async def send_receipts(desk: Desk, write: Callable[[Receipts], Awaitable[None]]) -> None:
     """All of them first, and then each one that changes."""
     changed: set[str] = set()
     wake = asyncio.Event()
@@ -24,7 +35,7 @@ async def send_receipts(
     async def send(names: Iterable[str], *, complete: bool) -> None:
         message, size = Receipts(), 0
         for name in names:
-            if receipt := deliveries.receipts.get(name):
+            if receipt := desk.receipts.get(name):
                 message.receipts.append(receipt)
                 size += receipt.ByteSize()
             else:
@@ -35,9 +46,10 @@ async def send_receipts(
         message.complete = complete
         await write(message)
 
-    await deliveries.accounted.wait()
-    deliveries.on_receipt = notice
-    await send(list(deliveries.receipts), complete=True)
+    await desk.bundles_accounted.wait()
+    await desk.imports_accounted.wait()
+    desk.on_receipt = notice
+    await send(list(desk.receipts), complete=True)
     while True:
         await wake.wait()
         wake.clear()

@@ -1,0 +1,219 @@
+"""Keeps every bundle that the hub has sent, with or without the hub."""
+
+import asyncio
+from copy import copy
+from functools import partial
+
+import msgspec
+import structlog
+
+from muster_kube.discovery import Kinds
+from muster_kube.errors import ConfigError, KubeError
+from muster_kube.models import ConfigMap
+from muster_kube.queue import WorkQueue
+from muster_kube.resource import Model
+from muster_member.bundles.claims import Claims
+from muster_member.bundles.following import Following
+from muster_member.delivery.applier import Applier, Wanted
+from muster_member.delivery.desk import Desk
+from muster_member.delivery.keeper import Keeper, Outcomes, receipt_for
+from muster_member.delivery.ledger import Ledger, ledger_name
+from muster_member.delivery.readiness import Outcome
+from muster_member.delivery.sightings import Place, group_kind
+from muster_member.names import LEDGER_LABEL, NAMESPACE
+from muster_proto.delivery_pb2 import Parcel, Receipt, Result
+from muster_proto.kinds import key_of
+
+log = structlog.get_logger()
+
+_CRD = "CustomResourceDefinition.apiextensions.k8s.io"
+_FIRST = ("Namespace", _CRD)
+# A new CRD takes a moment to be served. To call that a failure would halt a rollout.
+_PASSES_FOR_A_CRD = 7
+_AWAITING_CRD: Outcome = Result.PROGRESSING, "waiting for its CRD to be served"
+
+
+class _Name(Model, frozen=True):
+    name: str
+    namespace: str | None = None
+
+
+class _Head(Model, frozen=True):
+    api_version: str
+    kind: str
+    metadata: _Name
+
+    @property
+    def group_kind(self) -> str:
+        return group_kind(self.api_version, self.kind)
+
+
+class Bundles(Keeper):
+    _sightings: Following
+    _handover_seconds = 1  # Parcels come in any order, so the other one may be just behind.
+    _if_foreign = "To take it over, set spec.adopt"
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk, "bundles")
+        self._config_maps = desk.config_maps
+        self._kinds = Kinds(desk.client)
+        # One at a time, so that in a burst the objects themselves go first.
+        self._saving = WorkQueue("ledgers", self._save, workers=1)
+        self._sightings = Following(desk.client, notify=self._queue.add)
+        self._claims = Claims()
+        self._unaccounted: set[str] = set()
+        # The hub drops an order once it is confirmed, so a restart must not bring the parcel back.
+        self._once_saved: dict[str, Receipt] = {}
+        desk.on_change.append(self._reconcile_all)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._sightings.run(), name="sightings")
+            await self._config_maps.informer.wait_synced()
+            self._load()
+            tasks.create_task(self._saving.run(), name="ledgers")
+            await self._queue.run()
+
+    def accept(self, parcel: Parcel) -> None:
+        if parcel.as_before:
+            before, news = self._ledgers.get(parcel.name), parcel
+            parcel = (
+                Parcel(name=news.name, withdrawn=True) if before is None else copy(before.parcel)
+            )
+            parcel.id, parcel.paused = news.id, news.paused
+        self._take(parcel)
+
+    def _load(self) -> None:
+        for stored in self._config_maps:
+            if LEDGER_LABEL not in stored.metadata.labels:
+                continue
+            try:
+                ledger = Ledger.read(stored)
+            except ConfigError as error:  # The hub will send the parcel again.
+                log.warning("cannot read a ledger", error=str(error))
+                continue
+            name = ledger.parcel.name
+            self._ledgers[name] = ledger
+            for id, holding in ledger.holdings.items():
+                if not holding.released:
+                    self._claims.claim(id, name)
+        self._unaccounted = set(self._ledgers)
+        if not self._unaccounted:
+            self._desk.bundles_accounted.set()
+        self._reconcile_all()
+
+    def _paused_by(self, ledger: Ledger) -> str:
+        own = "the bundle (muster bundle resume)" if ledger.parcel.paused else ""
+        return self._desk.paused_by or own
+
+    def _grant_for(self, place: Place) -> str:
+        narrow = place.group_kind == "ConfigMap"
+        return f"--allow-namespace {place.namespace}" if narrow else "--allow-apply"
+
+    async def _reconcile(self, name: str) -> None:
+        if (ledger := self._ledgers.get(name)) is None:
+            return
+        applier = self._applier(ledger)
+        outcomes, wanted = await self._keep_all(applier)
+        surplus = [held for id, held in ledger.holdings.items() if id not in wanted]
+        for held in sorted(surplus, key=lambda held: held.place.group_kind in _FIRST):
+            elsewhere = any(other != name for other in self._claims.claimants(held.place.id))
+            outcomes |= await self._let_go(applier, held, elsewhere=elsewhere)
+
+        holding = {id for id, held in ledger.holdings.items() if not held.released}
+        self._give_up_claims(ledger, keeping=wanted | holding)
+        self._sightings.follow(name, (held.place for held in ledger.holdings.values()))
+        self._retry_if(ledger, outcomes, waiting=_AWAITING_CRD in outcomes.values())
+        if ledger.parcel is applier.parcel:  # Otherwise a newer one came meanwhile, and runs next.
+            self._account(ledger, outcomes)
+
+    async def _keep_all(self, applier: Applier) -> tuple[Outcomes, set[str]]:
+        """Also gives the IDs of the objects that the parcel has, as far as they could be placed."""
+        outcomes: Outcomes = {}
+        placed: set[str] = set()
+        unplaced: set[str] = set()
+        repeated: Outcomes = {}
+        name = applier.parcel.name
+        heads = [(msgspec.json.decode(each, type=_Head), each) for each in applier.parcel.objects]
+        defined = {
+            head.metadata.name.partition(".")[2] for head, _ in heads if head.group_kind == _CRD
+        }
+
+        async def keep(head: _Head, manifest: bytes) -> None:
+            kind, meta = head.group_kind, head.metadata
+            id = f"{kind} {key_of(meta.namespace or 'default', meta.name)}"
+            try:
+                place = await self._place(head)
+            except KubeError as error:
+                early = applier.ledger.failures < _PASSES_FOR_A_CRD
+                due = early and kind.partition(".")[2] in defined
+                outcomes[id] = _AWAITING_CRD if due else (Result.FAILED, str(error))
+                # Not knowing where it goes must not read as no longer wanting it.
+                unplaced.update((id, f"{kind} {meta.name}"))
+                return
+            if place.id in placed:  # The two would overwrite each other without end.
+                repeated[place.id] = Result.FAILED, "the bundle has it twice. Keep one"
+                return
+            placed.add(place.id)
+            if refusal := self._refusal(place, name):
+                outcomes[place.id] = refusal
+            else:
+                step = partial(applier.keep, Wanted(place, manifest))
+                outcomes.update(await self._guarded(place, step))
+
+        for first in (True, False):
+            async with asyncio.TaskGroup() as tasks:
+                for head, manifest in heads:
+                    if (head.group_kind in _FIRST) is first:
+                        tasks.create_task(keep(head, manifest))
+        return outcomes | repeated, placed | unplaced
+
+    async def _place(self, head: _Head) -> Place:
+        served = await self._kinds.find(head.api_version, head.kind)
+        if served is None:
+            raise ConfigError(f"the cluster does not serve {head.kind} in {head.api_version}")
+        return Place(
+            api_version=head.api_version,
+            kind=head.kind,
+            plural=served.name,
+            namespace=(head.metadata.namespace or "default") if served.namespaced else "",
+            name=head.metadata.name,
+            has_status=served.has_status,
+        )
+
+    def _refusal(self, place: Place, parcel: str) -> Outcome | None:
+        if place.namespace == NAMESPACE or place.id == f"Namespace {NAMESPACE}":
+            return Result.FAILED, f"nothing may be delivered into {NAMESPACE}, the agent's own"
+        if (holder := self._claims.claim(place.id, parcel)) != parcel:
+            return Result.CONFLICT, f"the bundle {holder} has it too. Keep it in one of them"
+        return None
+
+    def _give_up_claims(self, ledger: Ledger, *, keeping: set[str]) -> None:
+        for id in self._claims.give_up(ledger.parcel.name, keeping=keeping):
+            ledger.contests.pop(id, None)
+            # The next in line, or else any that has spared the object for this one's sake.
+            holders = (name for name, other in self._ledgers.items() if id in other.holdings)
+            for name in self._claims.claimants(id)[:1] or holders:
+                self._queue.add(name)
+
+    def _account(self, ledger: Ledger, outcomes: Outcomes) -> None:
+        name, receipt = ledger.parcel.name, receipt_for(ledger.parcel, outcomes)
+        if self._file(ledger, receipt):
+            if receipt.withdrawn:
+                self._once_saved[name] = receipt
+            else:
+                self._desk.on_receipt(name)
+        self._saving.add(name)
+        self._unaccounted.discard(name)
+        if not self._unaccounted:
+            self._desk.bundles_accounted.set()
+
+    async def _save(self, name: str) -> None:
+        owed = self._once_saved.get(name)
+        if ledger := self._ledgers.get(name):
+            await self._config_maps.ensure(ledger.config_map())
+        else:
+            await self._client.delete(ConfigMap.resource, ledger_name(name), NAMESPACE)
+        if owed is not None and self._once_saved.get(name) is owed:
+            del self._once_saved[name]
+            self._desk.on_receipt(name)

@@ -1,0 +1,28 @@
+"""What both ends must agree on about multi-cluster services."""
+
+from xxhash import xxh3_64_intdigest
+
+from muster_proto import objects_pb2 as objects
+
+SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+IMPORTED_NAME_LABEL = "multicluster.kubernetes.io/service-name"
+SOURCE_LABEL = "multicluster.kubernetes.io/source-cluster"
+IMPORT_LABEL = "muster.dev/import"
+HIDDEN = "HiddenByAgentConfig"
+
+
+def is_service(parcel: str) -> bool:
+    """A service's parcel is named by its key, and no bundle's name has a slash."""
+    return "/" in parcel
+
+
+def slice_digest(encoded: bytes) -> int:
+    return xxh3_64_intdigest(encoded)
+
+
+def why_not_exportable(service: objects.Service) -> str:
+    if service.spec.type == "ExternalName":
+        return "An ExternalName Service cannot be exported. Create one in each cluster instead."
+    if IMPORT_LABEL in service.metadata.labels:
+        return "This Service is derived from an import, and cannot be exported again."
+    return ""

@@ -33,11 +33,16 @@ them, so that none is written twice.
   {{- $name := last . -}}
   {{- if ne $release.Namespace $name -}}
     {{- $found := lookup "v1" "Namespace" "" $name -}}
-    {{- $notes := dig "metadata" "annotations" dict $found -}}
-    {{- $sameName := eq (get $notes "meta.helm.sh/release-name") $release.Name -}}
-    {{- $samePlace := eq (get $notes "meta.helm.sh/release-namespace") $release.Namespace -}}
-    {{- if or (not $found) (and $sameName $samePlace) -}}true{{- end -}}
+    {{- if or (not $found) (include "muster.madeBy" (list $release $found)) -}}true{{- end -}}
   {{- end -}}
+{{- end -}}
+
+{{- define "muster.madeBy" -}}
+  {{- $release := first . -}}
+  {{- $notes := dig "metadata" "annotations" dict (last .) -}}
+  {{- $sameName := eq (get $notes "meta.helm.sh/release-name") $release.Name -}}
+  {{- $samePlace := eq (get $notes "meta.helm.sh/release-namespace") $release.Namespace -}}
+  {{- if and $sameName $samePlace -}}true{{- end -}}
 {{- end -}}
 
 {{- define "muster.configurePod" -}}

@@ -21,6 +21,8 @@ allowRead: []
 allowNamespaces: []
 # Let bundles write anything. This makes their authors cluster-admin on this cluster.
 allowApply: false
+# Export and import multi-cluster services. Installs their two CRDs if they are absent.
+enableServices: false
 
 # The Secret in muster-agent that holds the invitation, under the key "invitation".
 invitationSecret: invitation

@@ -11,6 +11,7 @@ CA_SECRET = "muster-ca"
 SETTINGS_CONFIG_MAP = "hub-settings"
 INFO_CONFIG_MAP = "hub-info"
 DEFAULTS_CONFIG_MAP = "agent-defaults"
+DEPARTURES_CONFIG_MAP = "departures"
 
 # On a namespace: Muster made it, and so may delete it.
 OUR_LABELS = {"app.kubernetes.io/part-of": "muster"}

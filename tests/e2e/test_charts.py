@@ -78,6 +78,11 @@ async def kubectl(find_programs, own_cluster, tmp_path):
         ("member", "join edge --external --allow-apply", {"external": True, "allowApply": True}),
         (
             "member",
+            "join edge --external --enable-services",
+            {"external": True, "enableServices": True},
+        ),
+        (
+            "member",
             "join edge --external --allow-namespace=shop --allow-namespace=web",
             {"external": True, "allowNamespaces": ["web", "shop", "web"]},
         ),
@@ -212,9 +217,9 @@ async def test_a_fleet_is_made_with_no_command_and_outlives_its_releases(fleet, 
     assert member.log.count('"enrolled"') == 1
 
 
-@pytest.mark.parametrize("chart", ["hub", "member"])
-async def test_what_holds_the_fleets_state_is_safe_from_a_prune(helm, chart):
-    rendered = objects((await helm.chart("template", chart, PULLING)).out)
+@pytest.mark.parametrize(("chart", "values"), [("hub", {}), ("member", {"enableServices": True})])
+async def test_what_holds_the_fleets_state_is_safe_from_a_prune(helm, chart, values):
+    rendered = objects((await helm.chart("template", chart, PULLING | values)).out)
     lasting = [
         m for m in rendered.values() if m["kind"] in ("Namespace", "CustomResourceDefinition")
     ]

@@ -15,6 +15,7 @@ import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
 from muster_cli.fleet import hub as hub_api
+from muster_cli.install import imports
 from muster_cli.install.hub import HUB
 from muster_cli.install.installation import OPTIONS_ANNOTATION
 from muster_cli.install.member import AGENT, membership
@@ -238,7 +239,7 @@ class Member(Daemon):
         return await membership(self.client)
 
     async def namespace(self):
-        """A new one on the member cluster. Its pods and services go when the test ends."""
+        """A new one on the member cluster. Its pods, services and exports go with the test."""
         name = f"test-{secrets.token_hex(4)}"
         await samples.create(self.client, samples.namespace(name))
         self.fleet.namespaces.append((self.client, name))
@@ -356,9 +357,9 @@ class Fleet:
 
     async def _wipe(self):
         for client, namespace in self.namespaces:
-            for kind in ("pods", "services", "endpoints"):
-                await client.request("DELETE", f"/api/v1/namespaces/{namespace}/{kind}")
+            await _empty(client, namespace)
         for client in self.clients.values():
+            await imports.remove(client)  # Also those in namespaces that a test made by itself.
             for namespace in (names.NAMESPACE, AGENT.namespace):
                 for kind in ("secrets", "configmaps"):
                     await client.request("DELETE", f"/api/v1/namespaces/{namespace}/{kind}")
@@ -372,6 +373,17 @@ class Fleet:
                     for found in await client.list(model):
                         with contextlib.suppress(ApiError):
                             await client.patch(found, {"metadata": {"finalizers": None}})
+
+
+async def _empty(client, namespace):
+    core = (f"/api/v1/namespaces/{namespace}/{kind}" for kind in ("pods", "endpoints"))
+    exports = f"/apis/multicluster.x-k8s.io/v1beta1/namespaces/{namespace}/serviceexports"
+    for path in (exports, *(kind.path(namespace) for kind in imports.IMPORTED), *core):
+        try:
+            await client.request("DELETE", path)
+        except ApiError as error:
+            if error.code != 404:  # Services were never enabled here.
+                raise
 
 
 async def _withdraw_grants(client):

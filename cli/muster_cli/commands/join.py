@@ -11,6 +11,7 @@ from muster_cli.commands.options import (
     AllowRead,
     Context,
     DryRun,
+    EnableServices,
     External,
     HubAddress,
     Image,
@@ -72,6 +73,7 @@ def join(
     allow_read: AllowRead = None,
     allow_namespace: AllowNamespace = None,
     allow_apply: AllowApply = None,
+    enable_services: EnableServices = None,
     label: Labels = None,
     replace: Replace = False,
     write_kubeconfig: WriteKubeconfig = None,
@@ -95,7 +97,7 @@ def join(
     plan = joining.Plan(
         member=Target(member_kubeconfig or kubeconfig, member_context),
         changes=options.workload(image, external, image_pull_secret)
-        | options.grants(allow_read, allow_namespace, allow_apply),
+        | options.grants(allow_read, allow_namespace, allow_apply, enable_services),
         write_kubeconfig=write_kubeconfig,
         timeout=options.seconds("--timeout", timeout) if wait else None,
     )

@@ -10,6 +10,7 @@ from muster_cli.commands.options import (
     AllowNamespace,
     AllowRead,
     Context,
+    EnableServices,
     External,
     Image,
     Kubeconfig,
@@ -48,6 +49,7 @@ def upgrade(
     allow_read: AllowRead = None,
     allow_namespace: AllowNamespace = None,
     allow_apply: AllowApply = None,
+    enable_services: EnableServices = None,
     write_kubeconfig: WriteKubeconfig = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -58,7 +60,7 @@ def upgrade(
     from muster_kube.kubeconfig import Target
 
     changes = options.workload(image, external, image_pull_secret) | options.grants(
-        allow_read, allow_namespace, allow_apply
+        allow_read, allow_namespace, allow_apply, enable_services
     )
     run(member.upgrade(Target(kubeconfig, context), changes, write_kubeconfig))
 

@@ -97,13 +97,17 @@ def workload(
 
 
 def grants(
-    allow_read: list[str] | None, allow_namespace: list[str] | None, allow_apply: bool | None
+    allow_read: list[str] | None,
+    allow_namespace: list[str] | None,
+    allow_apply: bool | None,
+    enable_services: bool | None,
 ) -> dict[str, object]:
     """Changes to the rights that a member's admin has added."""
     return {
         "allow_read": _set_edit("--allow-read", allow_read, _check_readable),
         "allow_namespace": _set_edit("--allow-namespace", allow_namespace, _check_writable),
         "allow_apply": allow_apply,
+        "enable_services": enable_services,
     }
 
 
@@ -201,6 +205,13 @@ AllowApply = Annotated[
     typer.Option(
         "--allow-apply/--no-allow-apply",
         help="Let bundles write anything. This makes their authors cluster-admin on the member.",
+    ),
+]
+EnableServices = Annotated[
+    bool | None,
+    typer.Option(
+        "--enable-services/--no-enable-services",
+        help="Export and import multi-cluster services. Withdrawing this deletes the imports.",
     ),
 ]
 AllowRead = Annotated[

@@ -1,7 +1,7 @@
 """The rights that a member's admin may add to the agent's own.
 
-Each is a set of objects in manifests/grants.yaml, a field of `AgentOptions`, and a function here
-that fills the first in from the second. templates/agent.yaml does the same for the chart.
+Each is a set of objects in manifests/ under one label, a field of `AgentOptions`, and a function
+here that fills the first in from the second. templates/agent.yaml does the same for the chart.
 """
 
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ class AgentOptions(Options, frozen=True, kw_only=True):
     allow_read: tuple[str, ...] = ()
     allow_namespace: tuple[str, ...] = ()
     allow_apply: bool = False
+    enable_services: bool = False
 
 
 def granted(options: AgentOptions, blank: Blanks) -> Iterator[dict[str, Any]]:
@@ -28,6 +29,8 @@ def granted(options: AgentOptions, blank: Blanks) -> Iterator[dict[str, Any]]:
             yield manifest
     if options.allow_apply:
         yield from blank("apply")
+    if options.enable_services:
+        yield from blank("services")
 
 
 def _reading(manifests: Manifests, kinds: tuple[str, ...]) -> Manifests:

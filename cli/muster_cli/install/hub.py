@@ -115,6 +115,7 @@ async def uninstall(target: Target) -> None:
             *((Secret.resource, record.secret().metadata.name) for record in records),
             (Secret.resource, names.CA_SECRET),
             (ConfigMap.resource, names.INFO_CONFIG_MAP),
+            (ConfigMap.resource, names.DEPARTURES_CONFIG_MAP),
             (Lease.resource, names.LEASE),
         ]
         await HUB.remove(client, state=state)

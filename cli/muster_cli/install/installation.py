@@ -18,17 +18,22 @@ from muster_cli.deadlines import deadline
 from muster_cli.errors import Failure, Usage
 from muster_cli.install.edits import SetEdit
 from muster_kube.client import Client
-from muster_kube.models import Namespace, ServiceAccount
+from muster_kube.models import ConfigMap, Namespace, ServiceAccount
 from muster_kube.resource import Manifest, Model, Object, Resource
 
 OPTIONS_ANNOTATION = "muster.dev/install-options"
 GRANT_LABEL = "muster.dev/grant"
-_GRANT_KINDS = ("ClusterRoleBinding", "RoleBinding", "ClusterRole", "Role")
+_RBAC = [
+    Resource.of({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind})
+    for kind in ("ClusterRoleBinding", "RoleBinding", "ClusterRole", "Role")
+]
 _FORMAT = 1
 _PART_OF = "app.kubernetes.io/part-of"
 # Objects of one rank are written together. The Service comes before the ServiceAccount, so that an
 # option which it refuses is not remembered. Bindings come after the policy that confines them.
-_RANKS = {"Namespace": 0, "Service": 1, "RoleBinding": 3, "ClusterRoleBinding": 3, "Deployment": 4}
+_RANKS = {"Namespace": 0, "Service": 1, "RoleBinding": 3, "ClusterRoleBinding": 3, "Deployment": 5}
+# A grant's ConfigMap tells the process to use the rights, so it comes after them and goes first.
+_SWITCH_RANK = 4
 
 
 class Options(Model, frozen=True, kw_only=True):
@@ -54,7 +59,7 @@ class Installation(Generic[O]):
     account: str
     options: type[O]
     grants: Callable[[O, Blanks], Iterable[dict[str, Any]]] | None = None
-    """Gives the optional RBAC that the options call for."""
+    """Gives the optional objects that the options call for."""
 
     def manifests(self, grant: str = "") -> list[dict[str, Any]]:
         """A fresh copy of what the chart holds, before any option is applied.
@@ -143,13 +148,13 @@ class Installation(Generic[O]):
             (m["kind"], m["metadata"].get("namespace", ""), m["metadata"]["name"]) for m in keeping
         }
         ours = {"labelSelector": f"{_PART_OF}=muster,{GRANT_LABEL}"}
-        for kind in _GRANT_KINDS if self.grants else ():
-            resource = Resource.of({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind})
-            body = await client.request("GET", resource.path(), params=ours)
+        places = [(ConfigMap.resource, self.namespace), *((resource, "") for resource in _RBAC)]
+        for resource, namespace in places if self.grants else ():
+            body = await client.request("GET", resource.path(namespace), params=ours)
             with client.reading():
                 found = [each.metadata for each in msgspec.json.decode(body, type=_List).items]
             for meta in found:
-                if (kind, meta.namespace, meta.name) not in kept:
+                if (resource.kind, meta.namespace, meta.name) not in kept:
                     await client.delete(resource, meta.name, meta.namespace)
 
     async def _owns_namespace(self, client: Client, *, going: bool = False) -> bool:
@@ -180,4 +185,6 @@ def _grant(manifest: Manifest) -> str:
 
 
 def _rank(manifest: Manifest) -> int:
+    if manifest["kind"] == "ConfigMap" and _grant(manifest):
+        return _SWITCH_RANK
     return _RANKS.get(manifest["kind"], 2)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from muster_cli import progress
 from muster_cli.errors import Failure
-from muster_cli.install import credentials
-from muster_cli.install.grants import AgentOptions, granted
+from muster_cli.install import credentials, definitions, imports
+from muster_cli.install.grants import AgentOptions, Manifests, granted
 from muster_cli.install.installation import Installation
 from muster_kube.client import Client
 from muster_kube.kubeconfig import Target
@@ -41,12 +41,17 @@ async def prepare(
                 f"{client.context.name} has no namespace {namespace}. "
                 f"Create it, or withdraw the grant with --allow-namespace {namespace}-"
             )
+    await definitions.to_write(client, _definitions(options))
     return options
 
 
 async def install(client: Client, options: AgentOptions, kubeconfig: Path | None) -> None:
-    await AGENT.apply(client, AGENT.render(options))
+    await definitions.install(client, _definitions(options))
+    await AGENT.apply(client, [m for m in AGENT.render(options) if m["kind"] != definitions.KIND])
     progress.done(f"Installed the agent on {client.context.name}")
+    # Whatever the earlier options were, since an interrupted run has already saved these.
+    if not options.enable_services:
+        await imports.remove(client)
     if options.allow_apply:
         progress.warn(
             f"Whoever may write a Bundle on the hub is cluster-admin on {client.context.name}"
@@ -55,6 +60,10 @@ async def install(client: Client, options: AgentOptions, kubeconfig: Path | None
         await credentials.write_kubeconfig(
             client, kubeconfig, account=AGENT.account, namespace=AGENT.namespace
         )
+
+
+def _definitions(options: AgentOptions) -> Manifests:
+    return [m for m in granted(options, AGENT.manifests) if m["kind"] == definitions.KIND]
 
 
 async def upgrade(target: Target, changes: Mapping[str, object], kubeconfig: Path | None) -> None:
@@ -97,4 +106,5 @@ async def remove(client: Client) -> None:
         *((ConfigMap.resource, ledger.metadata.name) for ledger in ledgers),
     )
     await AGENT.remove(client, state=state)
+    await imports.remove(client)
     progress.done(f"Removed the agent from {client.context.name}")

@@ -44,3 +44,44 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
 subjects:
   - {kind: ServiceAccount, name: muster-agent, namespace: muster-agent}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-agent-services
+  labels: {app.kubernetes.io/part-of: muster, muster.dev/grant: services}
+rules:
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceimports]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceimports/status]
+    verbs: [patch]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceexports]
+    verbs: [list, watch]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceexports/status]
+    verbs: [patch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-agent-services
+  labels: {app.kubernetes.io/part-of: muster, muster.dev/grant: services}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-agent-services}
+subjects:
+  - {kind: ServiceAccount, name: muster-agent, namespace: muster-agent}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: services # The agent takes part while this exists.
+  namespace: muster-agent
+  labels: {app.kubernetes.io/part-of: muster, muster.dev/grant: services}

@@ -33,5 +33,16 @@
 {{- if not .Values.allowApply -}}
   {{- $_ := unset $objects "ClusterRoleBinding/muster-agent-apply" -}}
 {{- end -}}
+{{- range $key, $object := $objects -}}
+  {{- if eq (get $object.metadata.labels "muster.dev/grant") "services" -}}
+    {{- if not $.Values.enableServices -}}
+      {{- $_ := unset $objects $key -}}
+    {{- else if eq $object.kind "CustomResourceDefinition" -}}
+      {{- if not (include "muster.ownsDefinition" (list $.Release $object)) -}}
+        {{- $_ := unset $objects $key -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
 
 {{- include "muster.print" $objects }}

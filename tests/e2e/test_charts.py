@@ -7,7 +7,7 @@ import yaml
 
 from muster_cli.install.credentials import write_kubeconfig
 from muster_cli.install.hub import HUB
-from muster_cli.install.installation import OPTIONS_ANNOTATION
+from muster_cli.install.installation import OPTIONS_ANNOTATION, only
 from muster_cli.install.member import AGENT
 from muster_hub.api import MemberCluster
 from muster_kube.models import Namespace, Secret
@@ -106,10 +106,13 @@ async def test_the_chart_and_the_command_give_the_same_objects(fleet, helm, char
         )
 
     printed = in_order(await fleet.muster(*command.split(), "--dry-run"))
-    [account] = (each for each in printed if each["kind"] == "ServiceAccount")
+    account = only(printed, "ServiceAccount")
     # Helm keeps a release's values itself.
     assert account["metadata"].pop("annotations").keys() == {OPTIONS_ANNOTATION}
-    assert in_order(await helm.chart("template", chart, values)) == printed
+    rendered = in_order(await helm.chart("template", chart, values))
+    notes = only(rendered, "ServiceAccount")["metadata"].pop("annotations", {})
+    assert all(note.startswith("definitions.muster.dev/") for note in notes)
+    assert rendered == printed
 
 
 @pytest.mark.parametrize(

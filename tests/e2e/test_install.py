@@ -8,8 +8,9 @@ import pytest
 from muster_cli.install.hub import HUB
 from muster_cli.install.member import AGENT
 from muster_hub.api import MemberCluster
+from muster_hub.names import DEPARTURES_CONFIG_MAP
 from muster_kube.errors import ApiError
-from muster_kube.models import Namespace
+from muster_kube.models import ConfigMap, Namespace
 from muster_kube.resource import Metadata, Resource
 from tests.harness.fleet import MERGE, Fleet
 from tests.harness.relay import TcpRelay
@@ -229,8 +230,11 @@ async def test_uninstalling_waits_for_members_and_spares_a_namespace_that_was_th
     assert await fleet.client.get(Namespace, AGENT.namespace) == theirs
     assert await member.membership() is None
 
+    departures = Metadata(name=DEPARTURES_CONFIG_MAP, namespace=HUB.namespace)
+    await fleet.client.apply(ConfigMap(metadata=departures).manifest())
     for _ in range(2):
         await fleet.muster("hub", "uninstall")
+        assert await fleet.client.get(ConfigMap, departures.name, HUB.namespace) is None
         assert await remaining(fleet, HUB) == []
     left = await fleet.client.list(Namespace, labels="muster.dev/member")
     assert all(namespace.metadata.deletion_timestamp for namespace in left)

@@ -376,9 +376,11 @@ class Fleet:
 
 
 async def _empty(client, namespace):
-    core = (f"/api/v1/namespaces/{namespace}/{kind}" for kind in ("pods", "endpoints"))
+    pods, endpoints = (f"/api/v1/namespaces/{namespace}/{kind}" for kind in ("pods", "endpoints"))
     exports = f"/apis/multicluster.x-k8s.io/v1beta1/namespaces/{namespace}/serviceexports"
-    for path in (exports, *(kind.path(namespace) for kind in imports.IMPORTED), *core):
+    # Slices go after their Services, or the controller would make them again.
+    imported = (kind.path(namespace) for kind in reversed(imports.IMPORTED))
+    for path in (exports, pods, *imported, endpoints):
         try:
             await client.request("DELETE", path)
         except ApiError as error:

@@ -19,6 +19,7 @@ ROLES = {
         *AGENT.manifests(),
         *AGENT.manifests("read"),
         *AGENT.manifests("namespace"),
+        *AGENT.manifests("services"),
     )
     if each["kind"] in ("Role", "ClusterRole")
 }

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from msgspec import field
+
 from muster_kube.resource import Metadata, Model
 
 
 class _Write(Model, frozen=True, kw_only=True):
     manager: str = ""
     operation: str = ""
-    fields_v1: dict[str, Any] = {}
+    fields_v1: dict[str, Any] = field(default_factory=dict)
 
     def holds(self, path: tuple[str, ...]) -> bool:
         fields = self.fields_v1

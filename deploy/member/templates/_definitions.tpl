@@ -29,3 +29,23 @@
     {{- end -}}
   {{- end -}}
 {{- end -}}
+
+{{/*
+An upgrade deletes what drops out of a release unless the live object says to keep it, and a CRD that
+someone has put in place of ours does not. So the ServiceAccount notes which CRDs the release holds.
+*/}}
+{{- define "muster.trackDefinition" -}}
+  {{- $account := (first .).metadata -}}
+  {{- $definition := index . 1 -}}
+  {{- $name := $definition.metadata.name -}}
+  {{- $note := printf "definitions.muster.dev/%s" $name -}}
+  {{- if last . -}}
+    {{- $_ := set $account "annotations" (set (default dict $account.annotations) $note "held") -}}
+  {{- else if dig "metadata" "annotations" $note "" (lookup "v1" "ServiceAccount" $account.namespace $account.name) -}}
+    {{- $found := lookup $definition.apiVersion $definition.kind "" $name -}}
+    {{- if and $found (ne (dig "metadata" "annotations" "helm.sh/resource-policy" "" $found) "keep") -}}
+      {{- $step := printf "kubectl annotate --overwrite crd %s helm.sh/resource-policy=keep" $name -}}
+      {{- fail (printf "the CRD %s has been replaced, and Helm would delete it. First run: %s" $name $step) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}

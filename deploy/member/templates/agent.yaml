@@ -35,12 +35,13 @@
 {{- end -}}
 {{- range $key, $object := $objects -}}
   {{- if eq (get $object.metadata.labels "muster.dev/grant") "services" -}}
-    {{- if not $.Values.enableServices -}}
+    {{- $wanted := $.Values.enableServices -}}
+    {{- if eq $object.kind "CustomResourceDefinition" -}}
+      {{- $wanted = and $wanted (include "muster.ownsDefinition" (list $.Release $object)) -}}
+      {{- include "muster.trackDefinition" (list (get $objects "ServiceAccount/muster-agent") $object $wanted) -}}
+    {{- end -}}
+    {{- if not $wanted -}}
       {{- $_ := unset $objects $key -}}
-    {{- else if eq $object.kind "CustomResourceDefinition" -}}
-      {{- if not (include "muster.ownsDefinition" (list $.Release $object)) -}}
-        {{- $_ := unset $objects $key -}}
-      {{- end -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}

@@ -10,7 +10,8 @@ from muster_cli.local import samples
 from muster_kube.models import ConfigMap, CustomResourceDefinition
 from muster_kube.resource import Resource
 from muster_member.delivery.sightings import FIELD_MANAGER
-from muster_member.names import IMPORT_LABEL, SERVICES_CONFIG_MAP
+from muster_member.names import SERVICES_CONFIG_MAP
+from muster_proto.services import IMPORT_LABEL
 from tests.harness.asking import definition, read
 from tests.harness.fleet import MERGE, Fleet
 from tests.harness.tools import Helm

@@ -15,7 +15,7 @@ from muster_kube.errors import ApiError
 from muster_kube.models import Service
 from muster_kube.resource import Model, Resource
 from muster_member.delivery.sightings import FIELD_MANAGER
-from muster_member.names import IMPORT_LABEL
+from muster_proto.services import IMPORT_LABEL
 
 IMPORTED = (
     Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),

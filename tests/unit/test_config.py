@@ -42,6 +42,7 @@ def test_each_key_reaches_the_agent():
         log_level="debug",
         compare_seconds=2,
         relist_seconds=3,
+        export_grace_seconds=30,
     )
     assert config.message.revision != render(CLEAN).message.revision
 

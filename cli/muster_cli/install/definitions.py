@@ -35,7 +35,7 @@ async def to_write(client: Client, definitions: Sequence[Manifest]) -> list[Mani
     """Those that are absent or Muster's own. Refuses a cluster whose own would not do."""
     writable: list[Manifest] = []
     for wanted in definitions:
-        meta, (version,) = wanted["metadata"], wanted["spec"]["versions"]
+        meta, version = wanted["metadata"], wanted["spec"]["versions"][0]
         found = await client.get(_Found, meta["name"])
         subject = f"the CRD {meta['name']} on {client.context.name}"
         if found is None:

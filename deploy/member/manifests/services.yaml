@@ -18,7 +18,8 @@ spec:
     singular: serviceexport
     shortNames: [svcex, svcexport]
   versions:
-    - name: v1beta1
+    - &current
+      name: v1beta1
       served: true
       storage: true
       subresources:
@@ -62,6 +63,7 @@ spec:
                       message: {type: string, maxLength: 32768}
                       lastTransitionTime: {type: string, format: date-time}
                       observedGeneration: {type: integer, format: int64, minimum: 0}
+    - {<<: *current, name: v1alpha1, storage: false}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -81,7 +83,8 @@ spec:
     singular: serviceimport
     shortNames: [svcim, svcimport]
   versions:
-    - name: v1beta1
+    - &current
+      name: v1beta1
       served: true
       storage: true
       subresources:
@@ -156,3 +159,4 @@ spec:
                       message: {type: string, maxLength: 32768}
                       lastTransitionTime: {type: string, format: date-time}
                       observedGeneration: {type: integer, format: int64, minimum: 0}
+    - {<<: *current, name: v1alpha1, storage: false} # The version that CoreDNS asks for.

@@ -106,8 +106,10 @@ class Reflector(Generic[T]):
 
     def _failed(self, attempt: tenacity.RetryCallState) -> None:
         self._failures += 1
-        if self._failures > _ROUTINE_FAILURES and attempt.outcome:
-            self._sink.entered(State(Phase.FAILING, str(attempt.outcome.exception())))
+        error = attempt.outcome.exception() if attempt.outcome else None
+        # A new CRD's watch is first throttled, and then told that the list's version is too old.
+        if self._failures > _ROUTINE_FAILURES + bool(error and has_code(error, HTTPStatus.GONE)):
+            self._sink.entered(State(Phase.FAILING, str(error)))
 
     async def _list(self) -> bool:
         """Returns whether the cluster serves the kind."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, LargeBinary, bindparam, func, select
+from sqlalchemy import Connection, LargeBinary, bindparam, func, select, union
 
 from muster_hub.inventory.schema import collections, objects, scopes
 from muster_proto.digests import digests
@@ -32,7 +32,7 @@ def counts(db: Connection, member: str) -> dict[str, int]:
 
 
 def members(db: Connection) -> set[str]:
-    return set(db.scalars(select(scopes.c.member)))
+    return set(db.scalars(union(select(scopes.c.member), select(collections.c.member))))
 
 
 def other_kinds(db: Connection) -> list[Kind[Reported]]:

@@ -1,6 +1,6 @@
 """Everything that the hub watches on its own cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from muster_hub import names
@@ -10,6 +10,7 @@ from muster_hub.bundles.history import ControllerRevision
 from muster_kube.cache import Cache
 from muster_kube.client import Client
 from muster_kube.models import ConfigMap, Namespace, Role, RoleBinding, Secret, Service
+from muster_kube.resource import Metadata
 from muster_kube.signing_requests import SigningRequest
 from muster_kube.watch import Selection
 
@@ -31,6 +32,22 @@ class Caches:
             Selection(namespace=names.NAMESPACE, labels=names.BUNDLE_LABEL),
         )
         self.requests = Cache(client, SigningRequest, Selection(predicate=_is_for_muster))
+
+    def on_member(self, notify: Callable[[str], None], *, on_all: Callable[[], None]) -> None:
+        """Tells whose MemberCluster, grant, enrolment or agent config has changed."""
+
+        def notice(changed: Metadata) -> None:
+            place = changed.namespace or changed.name
+            if place.startswith(names.MEMBER_NAMESPACE_PREFIX):
+                notify(place.removeprefix(names.MEMBER_NAMESPACE_PREFIX))
+            elif member := changed.labels.get(names.MEMBER_LABEL):
+                notify(member)
+            elif changed.name == names.DEFAULTS_CONFIG_MAP:
+                on_all()
+
+        self.members.on_change(lambda member: notify(member.name))
+        for cache in (self.namespaces, self.roles, self.bindings, self.secrets, self.config_maps):
+            cache.on_change(notice)
 
     def __iter__(self) -> Iterator[Cache[Any]]:
         return iter(vars(self).values())

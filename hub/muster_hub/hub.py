@@ -5,10 +5,11 @@ import fcntl
 import os
 import socket
 import uuid
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import grpc
@@ -20,6 +21,7 @@ from muster_hub import names
 from muster_hub.bundles.reconciler import Bundles
 from muster_hub.bundles.service import BundleService
 from muster_hub.caches import Caches
+from muster_hub.config.config_maps import ConfigMaps
 from muster_hub.identity.departures import Departures
 from muster_hub.identity.enrolments import Enrolments
 from muster_hub.identity.invitations import Invitations
@@ -27,19 +29,23 @@ from muster_hub.identity.signer import Signer
 from muster_hub.identity.trust import Trust
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.inventory.inventory import Inventory
+from muster_hub.inventory.stores.sqlite import Sqlite
+from muster_hub.inventory.stores.store import Store
 from muster_hub.link.courier import Courier
 from muster_hub.link.data import Receiver
 from muster_hub.link.gate import Gate
 from muster_hub.link.service import LinkService
 from muster_hub.link.sessions import Sessions
+from muster_hub.link.steward import Steward
 from muster_hub.members.profiles import Profiles
 from muster_hub.members.reconciler import Reconciler
 from muster_hub.queries.service import InventoryService
 from muster_hub.refusal import ParsingInterceptor, Refusal
+from muster_hub.replicas.peers import Peers
 from muster_hub.services.reconciler import Services
 from muster_kube.client import Client
-from muster_kube.errors import ConfigError
-from muster_kube.lease import Holder
+from muster_kube.errors import ConfigError, first_of
+from muster_kube.lease import Holder, LeaseLost
 from muster_proto.limits import GRPC_OPTIONS, PING_MILLISECONDS
 from muster_proto.link_pb2_grpc import add_LinkServicer_to_server
 from muster_proto.query_pb2_grpc import (
@@ -52,6 +58,7 @@ from muster_proto.version import VERSION
 log = structlog.get_logger()
 
 _TIDY_SECONDS = 3600
+_DRAIN_SECONDS = 5
 _SERVER_OPTIONS = (
     *GRPC_OPTIONS,
     ("grpc.so_reuseport", 0),  # Or a second hub would silently share the port.
@@ -67,10 +74,14 @@ _SERVER_OPTIONS = (
 class Options:
     listen: str
     data_dir: Path
+    database_url: str = field(default="", repr=False)
+    """With one, `data_dir` is not used."""
     certificate_lifetime: timedelta
 
 
 class Hub:
+    """Every replica serves members and people. What must happen once is in `_lead`."""
+
     def __init__(self, client: Client, inventory: Inventory, options: Options) -> None:
         self._listen = options.listen
         self.inventory = inventory
@@ -83,22 +94,30 @@ class Hub:
         invitations = Invitations(client, caches.secrets, trust, enrolments)
         departures = Departures(caches.config_maps, enrolments)
         gate = Gate(client, caches.members, enrolments, departures)
+        courier = Courier(sessions)
         self._signer = Signer(client, caches, trust, invitations)
+        self._steward = steward = Steward(
+            caches,
+            ConfigMaps(client, caches.config_maps),
+            trust=trust,
+            gate=gate,
+            sessions=sessions,
+        )
         self._reconciler = reconciler = Reconciler(
             client,
             caches,
-            trust=trust,
             enrolments=enrolments,
             invitations=invitations,
             departures=departures,
-            gate=gate,
             sessions=sessions,
             inventory=inventory,
         )
         self.receiver = Receiver(
-            sessions, inventory, spool_dir=options.data_dir, on_objects=reconciler.objects_changed
+            sessions,
+            inventory,
+            spool_dir=None if inventory.is_shared else options.data_dir,
+            on_objects=reconciler.objects_changed,
         )
-        courier = Courier()
         self._bundles = Bundles(
             client, caches, sessions=sessions, enrolments=enrolments, courier=courier
         )
@@ -106,6 +125,7 @@ class Hub:
         self._services = services = Services(
             caches, inventory=inventory, sessions=sessions, departures=departures, courier=courier
         )
+        self._peers = Peers(inventory, sessions, courier, on_objects=reconciler.objects_changed)
         self._link = LinkService(
             courier=courier,
             trust=trust,
@@ -113,41 +133,88 @@ class Hub:
             gate=gate,
             sessions=sessions,
             receiver=self.receiver,
-            directions=reconciler.directions,
+            directions=steward.directions,
+            claim=self._peers.claim,
         )
         self.queries = InventoryService(
             client, caches.members, sessions, inventory, services, courier
         )
         self._profiles = Profiles(client, caches.members)
-        self.is_serving = False
-        trust.on_change = reconciler.reconcile_all
+        self._serving = asyncio.Event()
+        self.is_leading = False
+        trust.on_change = self._readdress
         inventory.on_reset = self._resync
+        inventory.on_gap = self._reread
 
-    async def run(self) -> None:
-        """Call while holding the Lease."""
+    @property
+    def is_serving(self) -> bool:
+        return self._serving.is_set()
+
+    async def run(self, lease: Holder) -> None:
+        await self.inventory.open()
+        if not self.inventory.is_shared:  # Nobody else could see this one's members.
+            async with lease.holding():
+                await self._serve(self._lead)
+        await self._serve(partial(self._lead_in_turn, lease))
+
+    async def _serve(self, lead: Callable[[], Coroutine[None, None, None]]) -> None:
         server = grpc.aio.server(interceptors=[ParsingInterceptor()], options=_SERVER_OPTIONS)
         try:
             async with asyncio.TaskGroup() as tasks:
                 for cache in self.caches:
                     tasks.create_task(cache.informer.run())
+                tasks.create_task(self._peers.run(), name="peers")
                 # An object that has not been listed yet must never pass for one that is absent.
                 for cache in self.caches:
                     await cache.informer.wait_synced()
+                await self._peers.wait_known()
                 tasks.create_task(self.trust.queue.run(), name="trust")
+                tasks.create_task(lead(), name="leader")
                 await self.trust.ready.wait()
                 await self._start(server)
+                tasks.create_task(self._steward.queue.run(), name="sessions")
+                tasks.create_task(self._bundles.sending.run(), name="bundles")
+                tasks.create_task(self._bundles.storing.run(), name="bundle records")
+                tasks.create_task(self._services.queue.run(), name="services")
+        finally:
+            # After the reconciler has stopped, so that no member is blamed for the hub's going.
+            self._serving.clear()
+            await self._stop(server)
+
+    async def _lead_in_turn(self, lease: Holder) -> None:
+        while True:
+            try:
+                async with lease.holding():
+                    await self._lead()
+            except* LeaseLost as errors:
+                log.warning("lost the lease", error=str(first_of(errors)))
+
+    async def _lead(self) -> None:
+        self._set_leading(True)
+        try:
+            await self._serving.wait()
+            async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._signer.queue.run(), name="signer")
                 tasks.create_task(self._reconciler.queue.run(), name="members")
                 tasks.create_task(self._reconciler.recorder.run(), name="events")
                 tasks.create_task(self._profiles.run(), name="profiles")
-                tasks.create_task(self._bundles.sending.run(), name="bundles")
-                tasks.create_task(self._bundles.storing.run(), name="bundle records")
-                tasks.create_task(self._services.queue.run(), name="services")
                 tasks.create_task(self._tidy(), name="tidy")
         finally:
-            # After the reconciler has stopped, so that no member is blamed for the hub's going.
-            self.is_serving = False
-            await server.stop(grace=None)
+            self._set_leading(False)
+
+    def _set_leading(self, leading: bool) -> None:
+        self.is_leading = leading
+        self.trust.lead(leading)
+        self._bundles.lead(leading)
+
+    async def _stop(self, server: grpc.aio.Server) -> None:
+        """Lists may finish. Members and watches are sent on at once, to any other replica."""
+        stopping = asyncio.create_task(server.stop(grace=_DRAIN_SECONDS))
+        await asyncio.sleep(0)
+        self.queries.end_watches()
+        for session in self.sessions:
+            session.end(Refusal(StatusCode.UNAVAILABLE, "the hub is stopping"))
+        await stopping
 
     async def _start(self, server: grpc.aio.Server) -> None:
         add_LinkServicer_to_server(self._link, server)  # type: ignore[arg-type]
@@ -166,11 +233,19 @@ class Hub:
         await server.start()
         self.sessions.start_waiting()
         self._services.contacts.start()
-        self.is_serving = True
+        self._serving.set()
         log.info("hub is serving", listen=self._listen, version=VERSION)
 
-    def _resync(self) -> None:
+    def _readdress(self) -> None:
+        self._steward.reconcile_all()
+        self._reconciler.reconcile_all()
+
+    def _reread(self) -> None:
         self._services.reload()
+        self._peers.reload()
+
+    def _resync(self) -> None:
+        self._reread()
         for session in self.sessions:
             session.end(Refusal(StatusCode.UNAVAILABLE, "the inventory is being rebuilt"))
 
@@ -188,11 +263,18 @@ class Hub:
 
 @asynccontextmanager
 async def open_hub(client: Client, options: Options) -> AsyncIterator[tuple[Hub, Holder]]:
-    """A hub on its data directory, and the way to the Lease that it must hold to run."""
-    with (
-        _owning(options.data_dir) as identity,
-        closing(Inventory(options.data_dir / "inventory.db")) as inventory,
-    ):
+    """A hub on its database, and the way to its Lease."""
+    async with AsyncExitStack() as stack:
+        store: Store
+        if options.database_url:
+            from muster_hub.inventory.stores.postgres import Postgres
+
+            identity = f"{socket.gethostname()}_{uuid.uuid4().hex}"
+            store = Postgres(options.database_url)
+        else:
+            identity = stack.enter_context(_owning(options.data_dir))
+            store = Sqlite(options.data_dir / "inventory.db")
+        inventory = await stack.enter_async_context(Inventory(store))
         lease = Holder(client, name=names.LEASE, namespace=names.NAMESPACE, identity=identity)
         yield Hub(client, inventory, options), lease
 

@@ -11,8 +11,12 @@ from muster_proto.version import VERSION
 def measure(hub: Hub) -> Iterator[Measure]:
     members = list(hub.caches.members)
     yield Measure("muster_hub_info", "The hub's version.", {(VERSION,): 1}, ("version",))
+    yield Measure("muster_hub_serving", "1 while it serves.", {(): hub.is_serving})
+    yield Measure("muster_hub_leading", "1 while it holds the Lease.", {(): hub.is_leading})
     yield Measure(
-        "muster_hub_serving", "1 while it holds its Lease and serves.", {(): hub.is_serving}
+        "muster_hub_database_up",
+        "1 while it reaches its database.",
+        {(): hub.inventory.is_up.is_set()},
     )
     yield Measure("muster_hub_sessions", "Connected agents.", {(): len(list(hub.sessions))})
     yield Measure("muster_hub_queries", "Running queries and watches.", {(): hub.queries.running})

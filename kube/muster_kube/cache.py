@@ -32,6 +32,7 @@ class Cache(Generic[T]):
 
     def __init__(self, client: Client, model: type[T], selection: Selection[T]) -> None:
         self._client = client
+        self._model = model
         self._ahead: dict[str, _Ahead[T]] = {}
         self.informer = Informer(client, json_source(model), selection)
         self.informer.subscribe(self._catch_up)
@@ -53,6 +54,15 @@ class Cache(Generic[T]):
         for key in sorted(self.informer.encoded.keys() | self._ahead.keys()):
             if found := self.get(key):
                 yield found
+
+    async def refresh(self, name: str, namespace: str = "") -> None:
+        """Reads ahead of the watch, for what another process may have just written."""
+        cached, key = self.get(name, namespace), key_of(namespace, name)
+        live = await self._client.get(self._model, name, namespace)
+        if live is not None and live != cached and self.get(name, namespace) == cached:
+            ahead = self._ahead.setdefault(key, _Ahead())
+            ahead.superseded.add(cached.metadata.resource_version if cached else "")
+            ahead.newest, ahead.until = live, time.monotonic() + _AHEAD_SECONDS
 
     async def create(self, new: T) -> T:
         return await self._write(new.metadata, self._client.create(new))

@@ -49,6 +49,11 @@ class WorkQueue:
         self._timers[key] = due, loop.call_later(seconds, self._due, key)
 
     async def run(self) -> None:
+        """May be run again after it is cancelled, and then does what was left undone."""
+        self._fresh = asyncio.Queue()
+        for key, owed in self._active.items():
+            owed.set()
+            self._fresh.put_nowait(key)
         async with asyncio.TaskGroup() as tasks:
             while True:
                 key = await self._fresh.get()

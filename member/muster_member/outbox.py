@@ -8,7 +8,7 @@ and `offer` takes it back to the start from anywhere. Changes are remembered as 
 values read only when they are sent. So a slow hub costs one entry per object and loses nothing.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from muster_proto import link_pb2 as link
@@ -88,21 +88,21 @@ class Outbox:
     def credit(self, credit: link.Credit) -> None:
         self._limit = credit.consumed + credit.window
 
-    def take(self) -> link.Report | None:
+    def take(self, *, skipping: Container[str] = ()) -> link.Report | None:
         """The next message, if there is one and the hub has room for it."""
-        if self._sent >= self._limit or (report := self._next()) is None:
+        if self._sent >= self._limit or (report := self._next(skipping)) is None:
             return None
         self._sequence += 1
         report.sequence = self._sequence
         self._sent += report.ByteSize()
         return report
 
-    def _next(self) -> link.Report | None:
+    def _next(self, skipping: Container[str]) -> link.Report | None:
         if self._scope is not None:
             scope, self._scope = self._scope, None
             return link.Report(scope=scope)
         for kind, feed in self._feeds.items():
-            if (report := self._advance(kind, feed)) is not None:
+            if kind not in skipping and (report := self._advance(kind, feed)) is not None:
                 report.kind = kind
                 self._feeds[kind] = self._feeds.pop(kind)  # The other kinds go first next time.
                 return report

@@ -18,7 +18,7 @@ from muster_member.standing import Reason, Setback
 from muster_member.watchers import Watchers
 from muster_proto import link_pb2 as link
 from muster_proto.delivery_pb2 import Parcel, Receipts
-from muster_proto.limits import SESSION_METADATA
+from muster_proto.limits import BATCH_BYTES, SESSION_METADATA
 from muster_proto.link_pb2_grpc import LinkStub
 
 if TYPE_CHECKING:
@@ -58,6 +58,7 @@ class Session:
         self._scoped: link.AgentConfig | None = None
         self._kinds: list[str] = []
         self._joined = False
+        self._pace = _PACE_SECONDS
 
     async def run(
         self, channel: grpc.aio.Channel, hello: link.Hello, *, until: asyncio.Event
@@ -99,7 +100,7 @@ class Session:
         session = ((SESSION_METADATA, welcome.session),)
         data, delivery = hub.Data(metadata=session), hub.Deliver(metadata=session)
         self._watchers.listener = self
-        self._outbox.credit(welcome.credit)
+        self._credit(welcome.credit)
         self._follow(welcome.directions)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._listen(control), name="listen")
@@ -120,10 +121,14 @@ class Session:
                 case "want":
                     self._outbox.want(message.want)
                 case "credit":
-                    self._outbox.credit(message.credit)
+                    self._credit(message.credit)
                 case "renewal":
                     self._owner.renewed(message.renewal)
             self._has_data.set()
+
+    def _credit(self, credit: link.Credit) -> None:
+        self._outbox.credit(credit)
+        self._pace = max(_PACE_SECONDS, credit.pace_seconds)
 
     async def _accept(self, delivery: grpc.aio.StreamStreamCall[Receipts, Parcel]) -> None:
         async for parcel in whole(delivery):
@@ -160,13 +165,18 @@ class Session:
             await wait_at_most(due - time.monotonic(), self._has_news)
 
     async def _report(self, data: Data) -> None:
+        """Sends in rounds, each with at most one Delta of a kind unless that one was full."""
         while True:
             await self._has_data.wait()
             self._has_data.clear()
-            while (report := self._outbox.take()) is not None:
+            paced: set[str] = set()
+            while (report := self._outbox.take(skipping=paced)) is not None:
                 await _write(data, report)
-                if report.HasField("delta"):
-                    await asyncio.sleep(_PACE_SECONDS)
+                if report.HasField("delta") and report.ByteSize() < BATCH_BYTES:
+                    paced.add(report.kind)
+            if paced:
+                await asyncio.sleep(self._pace)
+                self._has_data.set()
 
     async def _compare(self) -> None:
         """Wakes often, so that a changed period takes effect without waiting out the old one."""

@@ -18,9 +18,12 @@ def bucket_of(key: str, buckets: int) -> int:
     return crc32(key.encode()) % buckets
 
 
-def digests(objects: Iterable[tuple[str, bytes]], buckets: int) -> list[int]:
+def digests(
+    objects: Iterable[tuple[str, bytes]], buckets: int, *, onto: list[int] | None = None
+) -> list[int]:
     """The key seeds each hash, so an object that is held under the wrong key counts as changed."""
-    result = [0] * buckets
+    result = onto or [0] * buckets
     for key, data in objects:
-        result[bucket_of(key, buckets)] ^= xxh3_64_intdigest(data, crc32(key.encode()))
+        seed = crc32(key.encode())
+        result[seed % buckets] ^= xxh3_64_intdigest(data, seed)
     return result

@@ -522,17 +522,21 @@ class Credit(_message.Message):
 
     CONSUMED_FIELD_NUMBER: _builtins.int
     WINDOW_FIELD_NUMBER: _builtins.int
+    PACE_SECONDS_FIELD_NUMBER: _builtins.int
     consumed: _builtins.int
     window: _builtins.int
+    pace_seconds: _builtins.float
+    """After a Delta, changes are gathered for this long."""
     def __init__(
         self,
         *,
         consumed: _builtins.int = ...,
         window: _builtins.int = ...,
+        pace_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["consumed", b"consumed", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consumed", b"consumed", "pace_seconds", b"pace_seconds", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -3,11 +3,12 @@
 import asyncio
 import time
 
+import sqlalchemy
+
 from muster_cli.client import Fleet, Where
 from muster_cli.local import programs
 from muster_hub.api import MemberCluster
-from muster_hub.inventory.database import Database
-from muster_hub.inventory.edits import Replace
+from muster_hub.inventory.edits import Replace, Seat
 from muster_hub.inventory.writer import Writer
 from muster_kube.resource import Metadata
 from muster_proto import objects_pb2 as objects
@@ -106,7 +107,7 @@ async def _examples(fleet, real):
 
 
 def _fill(fleet, members, examples, needles):
-    database = Database(fleet.hub.data_dir / "inventory.db", on_reset=lambda: None)
+    database = sqlalchemy.create_engine(f"sqlite:///{fleet.hub.data_dir}/inventory.db")
     for number in members:
         rows = []
         for index in range(_PER_MEMBER):
@@ -119,10 +120,11 @@ def _fill(fleet, members, examples, needles):
                 pod.metadata.labels["needle"], pod.spec.node_name = "yes", "needle"
                 pod.spec.containers[0].image, pod.status.phase = "needle:1", "Failed"
             rows.append(pod.SerializeToString(deterministic=True))
-        with database.transaction() as db:
-            writer = Writer(db, f"away-{number}", "away", observed=frozenset())
-            writer.apply(Replace(PODS.id, 1, frozenset({0}), batches(rows)))
-    database.close()
+        with database.begin() as db:
+            db.exec_driver_sql("BEGIN IMMEDIATE")
+            everything = Replace(PODS.id, 1, frozenset({0}), batches(rows))
+            Writer(db).apply([(Seat(f"away-{number}", "away"), everything)])
+    database.dispose()
 
 
 async def _reading_everything(fleet, real):

@@ -6,10 +6,11 @@ import pytest
 
 from muster_cli.client.seen import Seen
 from muster_cli.commands.app import invoke
-from muster_hub.inventory.edits import Replace, Retain, Update
+from muster_hub.inventory.edits import Replace, Retain, Seat, Update
 from muster_hub.inventory.feed import Feed
 from muster_hub.inventory.inventory import Inventory
 from muster_hub.inventory.search import Search
+from muster_hub.inventory.stores.sqlite import Sqlite
 from muster_hub.queries.parsing import other_kind_named, search_of
 from muster_hub.refusal import Refusal
 from muster_member.watchers import Watchers
@@ -98,23 +99,23 @@ def slice_with(*ready):
 
 
 async def test_a_watch_of_unhealthy_services_lists_again_when_its_answer_may_change(tmp_path):
-    inventory, search = Inventory(tmp_path / "inventory.db"), Search(kind=SERVICES, unhealthy=True)
+    inventory = Inventory(Sqlite(tmp_path / "inventory.db"))
+    search = Search(kind=SERVICES, unhealthy=True)
 
     async def around(edit):
         """How many Services are unhealthy before the edit, and whether it outdates that."""
         feed = Feed(search)
         async with inventory.finding(search, feed) as found:
             count = sum([len(batch) async for _, batch in found])
-            await inventory.write("edge", "id", edit)
+            await inventory.write(Seat("edge", "id"), edit)
         return count, feed.needs_relist
 
     service = objects.Service(metadata={"namespace": "a", "name": "web"}).SerializeToString()
-    try:
+    async with inventory:
+        await inventory.open()
         assert await around(Replace(SERVICES.id, 1, frozenset({0}), [[service]])) == (0, True)
         assert await around(Replace(ENDPOINT_SLICES.id, 1, frozenset(), [])) == (0, True)
         assert await around(slice_with(False)) == (1, False)
         assert await around(slice_with(True)) == (1, True)
         assert await around(slice_with(True, True)) == (0, False)
         assert await around(Retain(frozenset({SERVICES.id}))) == (0, True)
-    finally:
-        inventory.close()

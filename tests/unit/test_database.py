@@ -3,14 +3,16 @@
 import shutil
 import sqlite3
 from contextlib import closing, suppress
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import insert
 
 from muster_hub.inventory import reader
-from muster_hub.inventory.database import Database
+from muster_hub.inventory.changes import Bulletin
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.inventory.schema import collections
+from muster_hub.inventory.stores.sqlite import Sqlite
 
 
 def execute(path, statement):
@@ -42,13 +44,19 @@ def path(tmp_path):
     return tmp_path / "data" / "inventory.db"
 
 
+def opened(path, on_reset=lambda: None):
+    database = Sqlite(path)
+    database.listener = SimpleNamespace(was_reset=on_reset, heard=lambda _: None)
+    return closing(database)
+
+
 def add(database, member):
-    with database.transaction() as db:
-        db.execute(insert(collections).values(member=member, kind="pods", cluster_id="id"))
+    with database.writing(Bulletin("", [])) as db:
+        db.execute(insert(collections).values(member=member, kind="pods"))
 
 
 def members(database):
-    with database.transaction() as db:
+    with database.reading() as db:
         return reader.members(db)
 
 
@@ -62,7 +70,7 @@ def assert_rebuilt(database):
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_file_damaged_while_open_is_made_anew_and_that_is_announced(path, damage):
     resets = []
-    with closing(Database(path, on_reset=lambda: resets.append(damage))) as database:
+    with opened(path, lambda: resets.append(damage)) as database:
         add(database, "old")
         DAMAGE[damage](path)
         assert_rebuilt(database)
@@ -71,15 +79,15 @@ def test_a_file_damaged_while_open_is_made_anew_and_that_is_announced(path, dama
 
 @pytest.mark.parametrize("damage", WHILE_CLOSED)
 def test_a_file_damaged_while_closed_is_made_anew(path, damage):
-    with closing(Database(path, on_reset=lambda: None)) as database:
+    with opened(path) as database:
         add(database, "old")
     WHILE_CLOSED[damage](path)
-    with closing(Database(path, on_reset=lambda: None)) as database:
+    with opened(path) as database:
         assert_rebuilt(database)
 
 
 def test_any_other_failure_keeps_the_file(path):
-    with closing(Database(path, on_reset=lambda: None)) as database:
+    with opened(path) as database:
         add(database, "old")
         with pytest.raises(InventoryError, match="UNIQUE"):
             add(database, "old")

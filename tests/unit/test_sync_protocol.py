@@ -17,9 +17,11 @@ from hypothesis.stateful import (
 )
 
 from muster_hub.inventory import finder, reader
+from muster_hub.inventory.edits import Seat
 from muster_hub.inventory.errors import BadReport
-from muster_hub.inventory.schema import tables
+from muster_hub.inventory.schema import about, tables
 from muster_hub.inventory.search import Search
+from muster_hub.inventory.stores.store import prepare
 from muster_hub.inventory.writer import Writer
 from muster_hub.link.intake import Compare, Intake
 from muster_member.outbox import Outbox
@@ -50,7 +52,7 @@ class Pair:
         self.was_lost = False
         self.longest_snapshot = 0
         self.db = sqlalchemy.create_engine("sqlite://").connect()
-        tables.create_all(self.db)
+        prepare(self.db, if_newer="")
         self.connect()
 
     def close(self):
@@ -103,7 +105,7 @@ class Pair:
             self.down.append(self.intake.want(kind, buckets))
         elif step:
             try:
-                Writer(self.db, "member", "id", observed=frozenset()).apply(step)
+                Writer(self.db).apply([(Seat("member", "id"), step)])
             except BadReport:
                 assert self.was_lost and self.shown() == before
                 self.connect()
@@ -134,7 +136,7 @@ class Pair:
 
     def lose_database(self):
         self.was_lost = True
-        for table in tables.sorted_tables:
+        for table in set(tables.sorted_tables) - {about}:
             self.db.execute(table.delete())
 
     def shown(self):

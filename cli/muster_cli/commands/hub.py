@@ -22,6 +22,8 @@ from muster_cli.errors import Usage
 
 app = typer.Typer(help="Install, run and look after the hub.")
 
+_DATA_DIR = Path("~/.local/state/muster/hub")
+
 
 class ServiceType(StrEnum):
     LOAD_BALANCER = "LoadBalancer"
@@ -82,9 +84,19 @@ def install(
 @app.command("run")
 def run_hub(
     listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:7443",
-    data_dir: Annotated[Path, typer.Option(metavar="DIR", help="Holds the inventory.")] = Path(
-        "~/.local/state/muster/hub"
-    ),
+    data_dir: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help=f"Holds the inventory. Default: {_DATA_DIR}."),
+    ] = None,
+    database_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="MUSTER_DATABASE_URL",
+            help="Keep it in PostgreSQL instead, which several replicas can share. "
+            "Pass one with a password in the variable.",
+        ),
+    ] = None,
     metrics_listen: MetricsListen = None,
     certificate_lifetime: Annotated[
         str, typer.Option(metavar="DURATION", help="Of member and hub certificates.")
@@ -106,9 +118,16 @@ def run_hub(
     lifetime = options.seconds("--certificate-lifetime", certificate_lifetime)
     if not 20 <= lifetime <= 87600 * 3600:
         raise Usage("--certificate-lifetime must be between 20s and 87600h")
+    if database_url is not None:
+        database_url = database_url.strip()  # A Secret made from a file ends with a newline.
+        if data_dir:
+            raise Usage("--data-dir and --database-url exclude each other. Pass one of them")
+        if not database_url.startswith(("postgresql://", "postgres://")):
+            raise Usage("--database-url must be like postgresql://USER:PASSWORD@HOST:PORT/NAME")
     settings = Options(
         listen=listen,
-        data_dir=data_dir.expanduser(),
+        data_dir=(data_dir or _DATA_DIR).expanduser(),
+        database_url=database_url or "",
         certificate_lifetime=timedelta(seconds=lifetime),
     )
     metrics = options.listen_address(metrics_listen)

@@ -26,8 +26,7 @@ async def _serve(target: Target, options: Options, metrics: tuple[str, int] | No
             serving(metrics, is_ready=lambda: hub.is_serving, measure=lambda: measure(hub)),
         ):
             await require_installed(client)
-            async with lease.holding():
-                await hub.run()
+            await hub.run(lease)
     except* LeaseLost as errors:
         raise Failure(f"the hub has lost its Lease: {first_of(errors)}. Start it again") from None
     except* InventoryError as errors:

@@ -41,7 +41,8 @@ class Planner:
     fleet: Mapping[str, Recipient]
     now: datetime
 
-    def plan(self, record: Record) -> Plan:
+    def plan(self, record: Record, *, deciding: bool = True) -> Plan:
+        """Unless `deciding`, no member is given or ordered anything that the record lacks."""
         meta, spec = self.bundle.metadata, self.bundle.spec
         chosen = {
             member: stage_of(spec.stages, recipient.labels)
@@ -49,9 +50,10 @@ class Planner:
             if not meta.deletion_timestamp and spec.selects(member, recipient.labels)
         }
         plan = Plan(self._brought_up_to_date(record, chosen))
-        if chosen and not spec.paused:
+        if deciding and chosen and not spec.paused:
             self._roll_out(plan, chosen)
-        order_removals(plan, self.bundle, self.fleet, chosen=chosen, now=self.now)
+        if deciding:
+            order_removals(plan, self.bundle, self.fleet, chosen=chosen, now=self.now)
         carry_removals(plan, meta.name, self.fleet)
         for member in self.fleet:
             if member not in plan.standings:

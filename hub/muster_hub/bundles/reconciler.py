@@ -3,6 +3,8 @@
 Two queues share the work. The first only plans and, for a bundle without stages, sends: the plan
 follows from the Bundle alone, so nothing need be stored first. The second stores the revision and
 the record, sends what depends on them, and writes status.
+
+A replica without the Lease decides nothing. It sends what the stored record says.
 """
 
 import contextlib
@@ -69,8 +71,14 @@ class Bundles:
         self.history = History(client, caches.revisions)
         self.sending = WorkQueue("bundles", self._send)
         self.storing = WorkQueue("bundle records", self._store, workers=2)
+        self._leads = False
+        caches.revisions.on_change(self._notice_revision)
         caches.bundles.on_change(lambda bundle: self.sending.add(bundle.name))
         caches.config_maps.on_change(self._notice_record)
+
+    def lead(self, leads: bool) -> None:
+        self._leads = leads
+        self._plan_all()
 
     def names(self) -> list[str]:
         """With those that only a record or a member knows of."""
@@ -79,7 +87,7 @@ class Bundles:
             {*self._bundles.informer.encoded, *self._recorded, *filter(self.dispatch.owns, held)}
         )
 
-    def planned(self, name: str) -> Planned:
+    def planned(self, name: str, *, deciding: bool = True) -> Planned:
         bundle, fleet = self._bundles.get(name), self._roster.fleet(name)
         stored = self._config_maps.get(record_name(name), names.NAMESPACE)
         record = Record.read(stored) if stored else Record()
@@ -96,7 +104,7 @@ class Bundles:
             fleet=fleet,
             now=datetime.now(UTC),
         )
-        return Planned(bundle, planner.plan(record), fleet)
+        return Planned(bundle, planner.plan(record, deciding=deciding), fleet)
 
     def _target(self, bundle: Bundle) -> Revision:
         name, version = bundle.metadata.name, (bundle.metadata.uid, bundle.metadata.generation)
@@ -109,6 +117,10 @@ class Bundles:
         if name and (changed.namespace, changed.name) == (names.NAMESPACE, record_name(name)):
             self._recorded.add(name)
             self._soon([name])
+
+    def _notice_revision(self, changed: Metadata) -> None:
+        if not self._leads:
+            self._soon([changed.labels[names.BUNDLE_LABEL]])
 
     def _heard(self, member: str, bundles: Iterable[str] | None) -> None:
         if bundles is None:
@@ -126,7 +138,7 @@ class Bundles:
 
     async def _send(self, name: str) -> None:
         bundle = self._bundles.get(name)
-        is_new = bundle and bundle.metadata.generation != _observed(bundle)
+        is_new = self._leads and bundle and bundle.metadata.generation != _observed(bundle)
         if bundle and is_new and not (bundle.spec.stages or bundle.metadata.deletion_timestamp):
             with contextlib.suppress(ConfigError):  # The other queue reports it.
                 self.dispatch.publish(name, self.planned(name).plan.orders)
@@ -135,6 +147,9 @@ class Bundles:
         self._soon([name])
 
     async def _store(self, name: str) -> None:
+        if not self._leads:
+            self.dispatch.publish(name, self.planned(name, deciding=False).plan.orders)
+            return
         bundle = self._bundles.get(name)
         if bundle and not bundle.metadata.deletion_timestamp:
             await self._set_finalizer(bundle, present=True)

@@ -1,6 +1,6 @@
 """Reads and writes enrolment records."""
 
-import asyncio
+import contextlib
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
@@ -8,12 +8,13 @@ from grpc import StatusCode
 from msgspec.structs import replace
 
 from muster_hub.identity.record import SECRET_TYPE, Holder, Record, secret_name
-from muster_hub.names import NAMESPACE
+from muster_hub.names import MEMBER_LABEL, NAMESPACE
 from muster_hub.refusal import Refusal
 from muster_kube.cache import Cache
 from muster_kube.client import Client
 from muster_kube.errors import ConfigError
 from muster_kube.models import Secret
+from muster_kube.resource import Metadata
 from muster_kube.retry import patiently
 
 
@@ -21,7 +22,9 @@ class Enrolments:
     def __init__(self, client: Client, secrets: Cache[Secret]) -> None:
         self._client = client
         self._secrets = secrets
-        self._enrolling = asyncio.Lock()
+        self._enrolling: list[tuple[str, str]] = []
+        self._names: dict[str, set[str]] = {}  # Those that each cluster has had, by its ID.
+        secrets.on_change(self._index)
 
     def get(self, member: str) -> Record:
         return Record.read(member, self._secrets.get(secret_name(member), NAMESPACE))
@@ -34,6 +37,9 @@ class Enrolments:
                     yield Record.of(secret)
                 except ConfigError:
                     continue
+
+    async def refresh(self, member: str) -> None:
+        await self._secrets.refresh(secret_name(member), NAMESPACE)
 
     async def update(self, member: str, change: Callable[[Record], Record]) -> Record:
         """`change` is run again if another write gets in between."""
@@ -62,18 +68,36 @@ class Enrolments:
         return await self.update(member, change)
 
     async def enrol(self, member: str, applicant: Holder) -> None:
-        async with self._enrolling:  # Or one cluster could take two names at the same moment.
-            now = datetime.now(UTC)
+        cluster, now = applicant.cluster_id, datetime.now(UTC)
+        try:
             self.get(member).enrolled(applicant, now)  # Only the invited learn of other names.
-            for other in self:
-                same = other.holder and other.holder.cluster_id == applicant.cluster_id
-                if same and other.member != member:
-                    raise Refusal(
-                        StatusCode.PERMISSION_DENIED,
-                        f"this cluster has already joined as {other.member}. "
-                        f"To rename it, first run: muster leave {other.member}",
-                    )
+        except Refusal:
+            await self.refresh(member)  # Another replica may have just issued the invitation.
+            self.get(member).enrolled(applicant, now)
+        # Noted before the write, or one cluster could take two names at the same moment.
+        names = self._names.setdefault(cluster, set())
+        for other in names - {member}:
+            holder = None
+            with contextlib.suppress(ConfigError):
+                holder = self.get(other).holder
+            if (cluster, other) in self._enrolling or (holder and holder.cluster_id == cluster):
+                raise Refusal(
+                    StatusCode.PERMISSION_DENIED,
+                    f"this cluster has already joined as {other}. "
+                    f"To rename it, first run: muster leave {other}",
+                )
+        names.add(member)
+        self._enrolling.append((cluster, member))
+        try:
             await self.update(member, lambda record: record.enrolled(applicant, now))
+        finally:
+            self._enrolling.remove((cluster, member))
+
+    def _index(self, changed: Metadata) -> None:
+        if member := changed.labels.get(MEMBER_LABEL):
+            with contextlib.suppress(ConfigError):
+                if holder := self.get(member).holder:
+                    self._names.setdefault(holder.cluster_id, set()).add(member)
 
     async def revoke(self, member: str) -> None:
         await self._client.delete(Secret.resource, secret_name(member), NAMESPACE)

@@ -44,10 +44,16 @@ class Trust:
         self._served: tuple[Authority, datetime] | None = None
         self.addresses: tuple[str, ...] = ()
         self.ready = asyncio.Event()
+        self._leads = False
         self.on_change: Callable[[], None] = lambda: None
         self.queue = WorkQueue("trust", self._reconcile)
         for cache in (caches.secrets, caches.config_maps, caches.services):
             cache.on_change(self._notice)
+        self.queue.add(_KEY)
+
+    def lead(self, leads: bool) -> None:
+        """Only the holder of the Lease writes. The others serve what it has written."""
+        self._leads = leads
         self.queue.add(_KEY)
 
     def certify_member(self, member: str, key: CertificatePublicKeyTypes) -> Certificate:
@@ -87,11 +93,22 @@ class Trust:
     async def _reconcile(self, _: str) -> None:
         caches = self._caches
         settings = Settings.read(caches.config_maps.get(names.SETTINGS_CONFIG_MAP, names.NAMESPACE))
-        authority, addresses = await self._authority(settings), self._addresses(settings)
+        secret = caches.secrets.get(names.CA_SECRET, names.NAMESPACE)
+        if not (self._leads or secret):
+            return
+        authority = (
+            Authority.read(secret)
+            if secret and not self._leads
+            else await self._authority(settings)
+        )
+        addresses = self._addresses(settings)
         if self.ready.is_set() and (authority, addresses) != (self.authority, self.addresses):
             asyncio.get_running_loop().call_soon(self.on_change)
         self.authority, self.addresses = authority, addresses
-        await caches.config_maps.ensure(Info(addresses, authority.trusted, VERSION).config_map())
+        if self._leads:
+            await caches.config_maps.ensure(
+                Info(addresses, authority.trusted, VERSION).config_map()
+            )
         self.ready.set()
 
     async def _authority(self, settings: Settings) -> Authority:

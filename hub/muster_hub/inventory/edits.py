@@ -1,13 +1,43 @@
 """Changes to one member's part of the inventory. Each is applied whole or not at all."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 
+@dataclass
+class Seat:
+    """In whose name an edit is made. Without a session it is the hub's own, and is never fenced."""
+
+    member: str
+    cluster_id: str
+    session: str = ""
+    version: int = 0
+    """The member's, as this session's last commit left it."""
+    is_vacated: bool = False
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Makes the session the member's newest, and forgets any other cluster of its name."""
+
+    presence: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Announce:
+    """Tells other replicas how the session stands."""
+
+    presence: bytes
+    receipts: Mapping[str, bytes | None]
+    """Those that have changed. `None` is one that has gone."""
+    is_whole: bool = False
+    """Whether the member has no other receipts."""
+
+
 @dataclass(frozen=True)
 class Retain:
-    """Forgets other kinds, and whatever an earlier cluster of this name reported."""
+    """Forgets other kinds."""
 
     kinds: frozenset[str]
 
@@ -28,6 +58,8 @@ class Replace:
     names: bytes = b""
     is_whole: bool = True
     """False if the other buckets hold objects too, which the hub must have already."""
+    release: Callable[[], None] = lambda: None
+    """Called once `batches` will not be read again."""
 
 
 @dataclass(frozen=True)
@@ -38,4 +70,4 @@ class Update:
     check_limits: bool
 
 
-Edit: TypeAlias = Retain | Evict | Replace | Update
+Edit: TypeAlias = Claim | Announce | Retain | Evict | Replace | Update

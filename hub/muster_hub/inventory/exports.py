@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, bindparam, select
 
-from muster_hub.inventory.edits import Edit, Evict, Retain
-from muster_hub.inventory.schema import collections, objects, scopes, terms
-from muster_hub.inventory.writer import Writer
+from muster_hub.inventory.changes import Change
+from muster_hub.inventory.schema import collections, members, objects, terms
 from muster_proto.kinds import (
     ENDPOINT_SLICES,
     NAMESPACES,
@@ -26,7 +25,7 @@ CONCERNED = EXPORTING | {NAMESPACES.id}
 _HELD = select(collections.c.kind, collections.c.id).where(
     collections.c.member == bindparam("member"), collections.c.kind.in_(CONCERNED)
 )
-_SCOPE = select(scopes.c.kinds).where(scopes.c.member == bindparam("member"))
+_SCOPE = select(members.c.kinds).where(members.c.member == bindparam("member"))
 _IN_COLLECTION = objects.c.collection == bindparam("collection")
 _KEYS = select(objects.c.namespace, objects.c.name).where(_IN_COLLECTION)
 _ALL = select(objects.c.data).where(_IN_COLLECTION)
@@ -73,11 +72,12 @@ class Holdings:
     slices: list[bytes] = field(default_factory=list)
 
 
-def news_of(member: str, edit: Edit, written: Writer) -> News | None:
-    if isinstance(edit, Retain | Evict) or written.known_or_forgotten & CONCERNED:
+def news_of(change: Change) -> News | None:
+    member = change.member
+    if change.is_rescoped or (change.known_or_forgotten | change.untold) & CONCERNED:
         return News(member, outline=True, everything=True)
     keys, outline = set(), False
-    for kind, old, new in written.differences:
+    for kind, old, new in change.differences:
         outline |= kind == NAMESPACES.id or (kind == SERVICE_EXPORTS.id and None in (old, new))
         for data in filter(None, (old, new) if kind in EXPORTING else ()):
             meta = kind_of(kind).message.FromString(data).metadata

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import groupby
 
-from muster_hub.inventory.edits import Edit, Replace
+from muster_hub.inventory.changes import Change, Difference
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.inventory.search import Search
 from muster_hub.inventory.terms import anchor_of
-from muster_hub.inventory.writer import Difference, Writer
 from muster_proto.batches import batches
 from muster_proto.kinds import ENDPOINT_SLICES, SERVICES
 from muster_proto.limits import MIB
@@ -23,33 +23,48 @@ class Feed:
         self.search = search
         self.wake = asyncio.Event()
         self._backlog: deque[Objects] = deque()
+        self._listed: Mapping[str, int] = {}
         self._bytes = 0
         self._broken = ""
         self.needs_relist = False
 
-    def is_outdated_by(self, member: str, written: Writer) -> bool:
-        """Whether a write's effect on the watch takes more than its differences to work out."""
-        if not (self.search.wants_unserved and self.search.covers(member)):
-            return False
-        return ENDPOINT_SLICES.id in written.known_or_forgotten or any(
-            kind == SERVICES.id or (kind == ENDPOINT_SLICES.id and _served(old) != _served(new))
-            for kind, old, new in written.differences
-        )
+    def begin_after(self, versions: Mapping[str, int]) -> None:
+        """By member. Word of a commit may come after a list that already has it."""
+        self._listed = versions
 
-    def is_named_by(self, edit: Edit) -> bool:
-        """Whether the watch began before any member served its kind, and one does now."""
-        kind = self.search.kind
-        brings_names = isinstance(edit, Replace) and edit.kind == kind.id and bool(edit.names)
-        return brings_names and not kind.name
+    def effect_of(self, changes: Iterable[Change]) -> Callable[[], None] | None:
+        """Worked out in any thread, to be called on the event loop."""
+        messages = []
+        for change in changes:
+            if change.version <= self._listed.get(change.member, 0):
+                continue
+            if change.named == self.search.kind.id and not self.search.kind.name:
+                # The query was read without knowing the kind's scope.
+                return partial(self.close, "the kind has just been installed")
+            if self.search.covers(change.member):
+                if self._is_outdated_by(change):
+                    return self.relist
+                messages += self._translate(change.member, change.differences)
+        return partial(self.push, messages) if messages else None
+
+    def _is_outdated_by(self, change: Change) -> bool:
+        """Whether its effect on the watch takes more than its differences to work out."""
+        if not change.untold.isdisjoint(self.search.depends_on):
+            return True
+        return self.search.wants_unserved and (
+            ENDPOINT_SLICES.id in change.known_or_forgotten
+            or any(
+                kind == SERVICES.id or (kind == ENDPOINT_SLICES.id and _served(old) != _served(new))
+                for kind, old, new in change.differences
+            )
+        )
 
     def relist(self) -> None:
         self.needs_relist = True
         self.wake.set()
 
-    def translate(self, member: str, differences: list[Difference]) -> list[Objects]:
-        """As the watch sees them: an object that stops matching is deleted. For any thread."""
-        if not self.search.covers(member):
-            return []
+    def _translate(self, member: str, differences: list[Difference]) -> list[Objects]:
+        """As the watch sees them: an object that stops matching is deleted."""
         return [
             Objects(member=member, change=change, objects=batch)
             for change, run in groupby(self._changes(differences), key=lambda pair: pair[0])
@@ -60,7 +75,7 @@ class Feed:
         # Checked first, so that one large snapshot does not end a watch that keeps up.
         if self._bytes > _BACKLOG_BYTES:
             self.close("the watch was read too slowly, and fell behind")
-        if not self._broken:
+        if not (self._broken or self.needs_relist):
             self._backlog += messages
             self._bytes += sum(message.ByteSize() for message in messages)
             self.wake.set()

@@ -1,72 +1,127 @@
-"""The inventory for the event loop. All database work happens in threads, one of them writing."""
+"""The inventory for the event loop. All database work happens in threads."""
 
 import asyncio
+import contextlib
+import secrets
 import threading
 from collections.abc import AsyncIterator, Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from pathlib import Path
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
-from sqlalchemy import Connection, select
+import structlog
+import tenacity
+from sqlalchemy import Connection
 
 from muster_hub.inventory import finder, reader
-from muster_hub.inventory.database import Database
-from muster_hub.inventory.edits import Edit, Evict
+from muster_hub.inventory.changes import Bulletin
+from muster_hub.inventory.committer import Committer
+from muster_hub.inventory.edits import Claim, Edit, Evict, Seat
+from muster_hub.inventory.errors import Outage
 from muster_hub.inventory.exports import CONCERNED, News, news_of
 from muster_hub.inventory.feed import Feed
-from muster_hub.inventory.schema import about
 from muster_hub.inventory.search import Search
-from muster_hub.inventory.writer import Writer, drop_unused_terms
+from muster_hub.inventory.stores.store import Store
+from muster_kube.retry import backoff
 from muster_proto.kinds import Kind, Reported
+
+log = structlog.get_logger()
 
 T = TypeVar("T")
 Batch = tuple[str, list[bytes]]
 
+_READERS = 2
+_BRIEF_OUTAGE_SECONDS = 10
+# Neither of these passes by itself, and a failed connection has no code that tells them apart.
+_MISCONFIGURED = ("authentication", "password", "does not exist", "pg_hba")
+
 
 class Inventory:
-    def __init__(self, path: Path) -> None:
+    """Use as `async with Inventory(store) as inventory`."""
+
+    def __init__(self, store: Store) -> None:
         self._loop = asyncio.get_running_loop()
-        self._database = Database(path, on_reset=self._was_reset)
-        self._writing = ThreadPoolExecutor(1, "inventory-writer")
+        self._store = store
+        store.listener = self
+        self.replica = secrets.token_hex(8)
+        self._reading = ThreadPoolExecutor(_READERS, "inventory-reader")
         self._comparing = ThreadPoolExecutor(1, "inventory-comparer")
-        # Held by each write, so that a watch can begin exactly between two of them.
-        self._committing = threading.Lock()
+        # Held while a commit is passed on, so that a watch can begin exactly between two.
+        self._passing_on = threading.RLock()
+        self._committer = Committer(
+            store, replica=self.replica, lock=self._passing_on, observed=self._observed
+        )
         self._feeds: set[Feed] = set()
+        self.is_up = asyncio.Event()
         self.on_reset: Callable[[], None] = lambda: None
+        self.on_gap: Callable[[], None] = lambda: None
+        """Commits may have gone unheard."""
         self.on_news: Callable[[News], None] = lambda _: None
+        self.on_bulletin: Callable[[Bulletin], None] = lambda _: None
 
-    def close(self) -> None:
-        for threads in (self._writing, self._comparing):
-            threads.shutdown(cancel_futures=True)
-        self._database.close()
+    async def __aenter__(self) -> Self:
+        return self
 
-    async def write(self, member: str, cluster_id: str, edit: Edit) -> None:
-        """Edits are applied in the order of the calls."""
-        await self._loop.run_in_executor(self._writing, self._write, member, cluster_id, edit)
+    async def __aexit__(self, *_: object) -> None:
+        self._committer.close()
+        for threads in (self._reading, self._comparing):
+            threads.shutdown(cancel_futures=True, wait=not self.is_shared)
+        self._store.close()
 
-    async def forget(self, member: str) -> None:
-        await self.write(member, "", Evict())
+    async def open(self) -> None:
+        """Waits for a database that is away."""
+
+        def may_pass(error: BaseException) -> bool:
+            return isinstance(error, Outage) and not any(t in str(error) for t in _MISCONFIGURED)
+
+        def tell(attempt: tenacity.RetryCallState) -> None:
+            if attempt.outcome and attempt.attempt_number % 30 == 1:
+                log.warning("waiting for the database", error=str(attempt.outcome.exception()))
+
+        await tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(may_pass),
+            wait=lambda attempt: backoff(attempt, cap=1),
+            before_sleep=tell,
+        )(asyncio.to_thread, self._store.open)
+        self._committer.start()
+        await self.is_up.wait()
+
+    @property
+    def is_shared(self) -> bool:
+        return self._store.is_shared
+
+    def claim(self, seat: Seat, presence: bytes | None = None) -> None:
+        """If it fails, so does the session's next write."""
+        self._committer.submit(seat, Claim(presence), None)
+
+    def write(self, seat: Seat, edit: Edit) -> asyncio.Future[None]:
+        """Edits are applied in the order of the calls. One waits for a database that is away."""
+        self._committer.submit(seat, edit, done := self._loop.create_future())
+        return done
+
+    async def forget(self, member: str, *, but: str = "") -> None:
+        """Forgets what any cluster has reported under this name, `but` the one of this ID."""
+        await self.write(Seat(member, but), Evict())
 
     async def tidy(self) -> None:
-        await self._loop.run_in_executor(self._writing, self._with_connection, drop_unused_terms)
+        await asyncio.to_thread(self._committer.tidy)
 
     async def differing(self, member: str, kind: str, digests: Sequence[int]) -> list[int]:
         def compare(db: Connection) -> list[int]:
-            db.exec_driver_sql("PRAGMA shrink_memory")  # Cached pages would hide damage on disk.
+            self._store.distrust_caches(db)
             return reader.differing(db, member, kind, digests)
 
-        return await self._loop.run_in_executor(self._comparing, self._with_connection, compare)
+        return await self._despite_outage(self._comparing, compare, seconds=float("inf"))
 
-    async def read(self, reading: Callable[[Connection], T]) -> T:
-        """In one transaction, so all that it reads is of one moment."""
-        return await asyncio.to_thread(self._with_connection, reading)
+    async def read(self, reading: Callable[[Connection], T], *, seconds: float = 0) -> T:
+        """All that it reads is of one moment. It waits out `seconds` of an outage."""
+        return await self._despite_outage(self._reading, reading, seconds=seconds)
 
     async def counts(self, member: str) -> dict[str, int]:
         return await self.read(lambda db: reader.counts(db, member))
 
     async def other_kinds(self) -> list[Kind[Reported]]:
-        return await self.read(reader.other_kinds)
+        return await self.read(reader.other_kinds, seconds=_BRIEF_OUTAGE_SECONDS)
 
     async def members(self) -> set[str]:
         return await self.read(reader.members)
@@ -76,6 +131,7 @@ class Inventory:
         self, search: Search, feed: Feed | None = None
     ) -> AsyncIterator[AsyncIterator[Batch]]:
         """The matches as of one moment. `feed` gets every change after that moment."""
+        await self.wait_up()
         found = self._find(search, feed)
         thread = ThreadPoolExecutor(1, "inventory-query")
 
@@ -84,6 +140,7 @@ class Inventory:
                 yield batch
 
         try:
+            await self._loop.run_in_executor(thread, next, found)
             yield stream()
         finally:
             # In the query's thread, so after any step of `found` that is still running.
@@ -92,36 +149,76 @@ class Inventory:
                 thread.submit(self._feeds.discard, feed)
             thread.shutdown(wait=False)
 
+    async def wait_up(self) -> None:
+        """A restart of the database is waited out. A longer outage is the caller's to know of."""
+        try:
+            async with asyncio.timeout(_BRIEF_OUTAGE_SECONDS):
+                await self.is_up.wait()
+        except TimeoutError as error:
+            raise Outage("its database is away") from error
+
     def _find(self, search: Search, feed: Feed | None) -> Generator[Batch]:
-        with self._database.transaction() as db:
-            if feed:
-                with self._committing:
-                    db.scalar(select(about))  # The first read fixes what the transaction sees.
+        """Its first step fixes the moment, and yields nothing of worth."""
+        with contextlib.ExitStack() as stack:
+            with self._passing_on if feed else contextlib.nullcontext():
+                db = stack.enter_context(self._store.reading())
+                if feed:
+                    feed.begin_after(reader.versions(db))
                     self._feeds.add(feed)
+            yield "", []
             yield from finder.find(db, search)
 
-    def _write(self, member: str, cluster_id: str, edit: Edit) -> None:
-        with self._committing, self._database.transaction() as db:
-            feeds = list(self._feeds)
-            observed = CONCERNED.union(*(feed.search.depends_on for feed in feeds))
-            writer = Writer(db, member, cluster_id, observed=observed)
-            writer.apply(edit)
-        # From this thread, because the caller may have been cancelled by now.
-        if news := news_of(member, edit, writer):
-            self._loop.call_soon_threadsafe(self.on_news, news)
-        for feed in feeds:
-            if feed.is_named_by(edit):  # The query was read without knowing the kind's scope.
-                self._loop.call_soon_threadsafe(feed.close, "the kind has just been installed")
-            elif feed.is_outdated_by(member, writer):
-                self._loop.call_soon_threadsafe(feed.relist)
-            elif messages := feed.translate(member, writer.differences):
-                self._loop.call_soon_threadsafe(feed.push, messages)
+    async def _despite_outage(
+        self, threads: ThreadPoolExecutor, use: Callable[[Connection], T], *, seconds: float
+    ) -> T:
+        def read() -> T:
+            with self._store.reading() as db:
+                return use(db)
 
-    def _with_connection(self, use: Callable[[Connection], T]) -> T:
-        with self._database.transaction() as db:
-            return use(db)
+        async def attempt() -> T:
+            return await self._loop.run_in_executor(threads, read)
 
-    def _was_reset(self) -> None:
+        if not (seconds and self.is_shared):
+            return await attempt()
+        return await tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(Outage),
+            wait=lambda attempt: backoff(attempt, cap=1),
+            stop=tenacity.stop_after_delay(seconds),
+            reraise=True,
+        )(attempt)
+
+    def _observed(self) -> frozenset[str]:
+        return CONCERNED.union(*(feed.search.depends_on for feed in list(self._feeds)))
+
+    def _soon(self, call: Callable[..., object], *args: Any) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed, as the hub stops.
+            self._loop.call_soon_threadsafe(call, *args)
+
+    def _end_feeds(self, why: str) -> None:
         for feed in list(self._feeds):
-            self._loop.call_soon_threadsafe(feed.close, "the inventory is being rebuilt")
-        self._loop.call_soon_threadsafe(self.on_reset)
+            self._soon(feed.close, why)
+
+    # The store's listener.
+
+    def heard(self, bulletin: Bulletin) -> None:
+        with self._passing_on:
+            for feed in list(self._feeds):
+                if effect := feed.effect_of(bulletin.changes):
+                    self._soon(effect)
+        for news in filter(None, map(news_of, bulletin.changes)):
+            self._soon(self.on_news, news)
+        if self.is_shared:
+            self._soon(self.on_bulletin, bulletin)
+
+    def was_reset(self) -> None:
+        self._end_feeds("the inventory is being rebuilt")
+        self._soon(lambda: self.on_reset())
+
+    def went_away(self) -> None:
+        self._soon(self.is_up.clear)
+        self._end_feeds("its database is away")
+
+    def came_back(self) -> None:
+        self._end_feeds("its database was away")
+        self._soon(lambda: self.on_gap())
+        self._soon(self.is_up.set)

@@ -1,20 +1,51 @@
 """The inventory's tables."""
 
-from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+)
 
 FORMAT = 1
 
+# Ordered by its bytes in either store, whatever the database's locale.
+Text = String().with_variant(String(collation="C"), "postgresql")
+
 tables = MetaData()
 
-about = Table("about", tables, Column("format", Integer, nullable=False))
+about = Table(
+    "about",
+    tables,
+    Column("format", Integer, nullable=False),
+    Column("epoch", Text, nullable=False),  # New each time that the tables are.
+    Column("tidied", Integer, nullable=False),  # How often unused terms have been dropped.
+)
 
-# The kinds that each member has said it reports. Without a row, nothing is known of the member.
-scopes = Table(
-    "scopes",
+# A row is never deleted, so its version never runs backwards.
+members = Table(
+    "members",
     tables,
     Column("member", Text, primary_key=True),
     Column("cluster_id", Text, nullable=False),
-    Column("kinds", Text, nullable=False),  # Separated by spaces.
+    Column("session", Text, nullable=False),  # The only one that may write for the member.
+    Column("version", BigInteger, nullable=False),  # Counts the commits that have.
+    Column("kinds", Text),  # Those that it reports, separated by spaces, once it has said.
+    Column("presence", LargeBinary),  # This and the receipts are only for other replicas.
+    Column("has_receipts", Boolean),
+)
+
+receipts = Table(
+    "receipts",
+    tables,
+    Column("member", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
 )
 
 # A row means that the hub has had a complete list. Without one, the kind is unknown, not empty.
@@ -24,7 +55,6 @@ collections = Table(
     Column("id", Integer, primary_key=True),
     Column("member", Text, nullable=False),
     Column("kind", Text, nullable=False),
-    Column("cluster_id", Text, nullable=False),
     Column("names", LargeBinary, nullable=False, default=b""),  # A message of names.proto.
     Index("collections_by_name", "kind", "member", unique=True),
     Index("collections_by_member", "member"),

@@ -1,182 +1,323 @@
-"""Applies edits inside a transaction."""
+"""Applies the edits of any number of members inside one transaction.
 
-import hashlib
+A statement costs far more than a row, so consecutive updates share theirs.
+"""
+
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
-import msgspec
-from google.protobuf.message import DecodeError
-from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select, update
-from sqlalchemy.dialects.sqlite import insert as upsert
+from sqlalchemy import (
+    Connection,
+    and_,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    or_,
+    select,
+    update,
+)
 
-from muster_hub.inventory.edits import Edit, Evict, Replace, Retain, Update
-from muster_hub.inventory.errors import BadReport
-from muster_hub.inventory.schema import collections, objects, scopes, terms
-from muster_hub.inventory.terms import Terms, anchor_of, terms_of
+from muster_hub.inventory.changes import Change, Difference
+from muster_hub.inventory.edits import Announce, Claim, Edit, Evict, Replace, Retain, Seat, Update
+from muster_hub.inventory.errors import BadReport, Fenced
+from muster_hub.inventory.rows import Row, Rows
+from muster_hub.inventory.schema import about, collections, members, objects, receipts, terms
+from muster_hub.inventory.stores.store import Prepared, upsert
 from muster_proto.digests import bucket_of
-from muster_proto.kinds import key_of, kind_of, split_key
+from muster_proto.kinds import key_of, split_key
 from muster_proto.limits import BYTES_PER_KIND, OBJECTS_PER_KIND
 
-_HELD_BY = collections.c.member == bindparam("member")
+_Key = tuple[int, str, str]
+_KEY = objects.c.collection, objects.c.namespace, objects.c.name
+_KEYS_AT_ONCE = 16
+_REMEMBERED_TERM_SETS = 100_000
+
+
+def _is_object(number: int = 0) -> Any:
+    return and_(*(column == bindparam(f"{column.name}_{number}") for column in _KEY))
+
+
+def _put(dialect: str) -> Any:
+    new = upsert(dialect, objects)
+    changing = {name: new.excluded[name] for name in ("term_set", "anchor", "data")}
+    return new.on_conflict_do_update(index_elements=_KEY, set_=changing)
+
+
 _IN_COLLECTION = objects.c.collection == bindparam("collection")
-_IS_OBJECT = (
-    _IN_COLLECTION
-    & (objects.c.namespace == bindparam("namespace"))
-    & (objects.c.name == bindparam("name"))
+_OF_MEMBER = members.c.member == bindparam("of")
+_NAMED: Any = bindparam("names", expanding=True)
+# Shared by every writer, so that terms are never dropped between a look at them and their use.
+_ABOUT = select(about.c.epoch, about.c.tidied).with_for_update(read=True)
+_SEATS = (
+    select(members.c.member, members.c.cluster_id, members.c.session, members.c.version)
+    .where(members.c.member.in_(_NAMED))
+    .order_by(members.c.member)
+    .with_for_update()
 )
-_COLLECTION = select(collections.c.id).where(_HELD_BY, collections.c.kind == bindparam("kind"))
-_NAMES = select(objects.c.namespace, objects.c.name).where(_IN_COLLECTION)
-_SIZE = select(func.count(), func.sum(func.length(objects.c.data))).where(_IN_COLLECTION)
-_GET = select(objects.c.data).where(_IS_OBJECT)
-_DELETE = delete(objects).where(_IS_OBJECT)
-_INSERT = upsert(objects)
-_PUT = _INSERT.on_conflict_do_update(
-    index_elements=["collection", "namespace", "name"],
-    set_={name: _INSERT.excluded[name] for name in ("term_set", "anchor", "data")},
+_COLLECTIONS = select(collections.c.member, collections.c.kind, collections.c.id).where(
+    collections.c.member.in_(_NAMED), collections.c.kind.in_(bindparam("kinds", expanding=True))
 )
-_PUT_TERMS = upsert(terms).on_conflict_do_nothing()
+_ENTER = Prepared(lambda dialect: upsert(dialect, members).on_conflict_do_nothing())
+_SET_VERSION = Prepared(lambda _: update(members).values(version=bindparam("to")).where(_OF_MEMBER))
+_SET_KINDS = Prepared(lambda _: update(members).values(kinds=bindparam("to")).where(_OF_MEMBER))
+_SET_PRESENCE = Prepared(
+    lambda _: update(members).values(presence=bindparam("to")).where(_OF_MEMBER)
+)
+_HELD = Prepared(
+    lambda _: select(collections.c.kind, collections.c.id).where(
+        collections.c.member == bindparam("member")
+    )
+)
+_ADD_COLLECTION = insert(collections).returning(collections.c.id)
+_KEYS = Prepared(lambda _: select(objects.c.namespace, objects.c.name).where(_IN_COLLECTION))
+_SIZE = Prepared(
+    lambda _: select(func.count(), func.sum(func.length(objects.c.data))).where(_IN_COLLECTION)
+)
+_GET = Prepared(
+    lambda _: select(*_KEY, objects.c.data).where(or_(*map(_is_object, range(_KEYS_AT_ONCE))))
+)
+_PUT = Prepared(_put)
+_DELETE = Prepared(lambda _: delete(objects).where(_is_object()))
+_PUT_TERMS = Prepared(lambda dialect: upsert(dialect, terms).on_conflict_do_nothing())
+_PUT_RECEIPT = Prepared(lambda _: insert(receipts))
+_DELETE_RECEIPT = Prepared(
+    lambda _: delete(receipts).where(
+        receipts.c.member == bindparam("of"), receipts.c.name == bindparam("called")
+    )
+)
 
 
-class Difference(NamedTuple):
-    kind: str
-    old: bytes | None
-    new: bytes | None
+@dataclass
+class KnownTerms:
+    """The term sets that earlier commits have stored, which need not be written again."""
+
+    as_of: tuple[str, int] | None = None
+    stored: set[int] = field(default_factory=set)
+
+
+@dataclass
+class _Standing:
+    cluster_id: str
+    session: str
+    version: int
+    is_written: bool = False
 
 
 class Writer:
     def __init__(
-        self, connection: Connection, member: str, cluster_id: str, *, observed: frozenset[str]
+        self,
+        db: Connection,
+        *,
+        observed: Iterable[str] | None = (),
+        difference_bytes: float = float("inf"),
+        known: KnownTerms | None = None,
     ) -> None:
-        """Differences are worked out only for the `observed` kinds, since that costs a read."""
-        self._db = connection
-        self._member = member
-        self._cluster_id = cluster_id
-        self._observed = observed
-        self._term_sets: dict[Terms, int] = {}
-        self._new_terms: list[dict[str, object]] = []
-        self.differences: list[Difference] = []
-        self.known_or_forgotten: set[str] = set()
-        """The kinds that went from unknown to known, or back. An empty one has no differences."""
+        """Differences cost a read, so they are only for the `observed` kinds. `None` is all."""
+        self._db = db
+        self._observed = None if observed is None else frozenset(observed)
+        self._difference_bytes = difference_bytes
+        self._known = known = known or KnownTerms()
+        as_of = tuple(db.execute(_ABOUT).one())
+        if as_of != known.as_of or len(known.stored) > _REMEMBERED_TERM_SETS:
+            known.as_of, known.stored = as_of, set()
+        self._rows = Rows(known.stored)
+        self._standings: dict[str, _Standing] = {}
+        self._collections: dict[tuple[str, str], int] = {}
+        self._claimed: set[str] = set()
+        self._pending: dict[_Key, Row | None] = {}
+        self._watched: dict[_Key, tuple[str, Change]] = {}
+        self._sizes: dict[int, int] = {}  # Of each change's differences, by its identity.
 
-    def apply(self, edit: Edit) -> None:
+    def apply(self, edits: Sequence[tuple[Seat, Edit]]) -> list[Change | Fenced]:
+        """Any other failure spoils the whole transaction."""
+        self._load(edits)
+        results = [self._fence(seat, edit) or self._apply(seat, edit) for seat, edit in edits]
+        self._flush()
+        # In one order, or two replicas could each wait for a row that the other has written.
+        _PUT_TERMS.run(self._db, sorted(self._rows.new_terms))
+        written = [(s.version + 1, name) for name, s in self._standings.items() if s.is_written]
+        _SET_VERSION.run(self._db, written)
+        return results
+
+    def committed(self) -> None:
+        self._known.stored.update(row[-1] for row in self._rows.new_terms)
+
+    def _load(self, edits: Sequence[tuple[Seat, Edit]]) -> None:
+        entering = {
+            (seat.member, seat.cluster_id, "", 0, None, None, None)
+            for seat, edit in edits
+            if isinstance(edit, Claim) or not (seat.session or isinstance(edit, Evict))
+        }
+        _ENTER.run(self._db, sorted(entering, key=lambda row: row[0]))
+        names = list({seat.member for seat, _ in edits})
+        for member, *standing in self._db.execute(_SEATS, {"names": names}) if names else ():
+            self._standings[member] = _Standing(*standing)
+        if kinds := list({edit.kind for _, edit in edits if isinstance(edit, Replace | Update)}):
+            found = self._db.execute(_COLLECTIONS, {"names": names, "kinds": kinds})
+            self._collections = {(member, kind): id for member, kind, id in found}
+
+    def _fence(self, seat: Seat, edit: Edit) -> Fenced | None:
+        if isinstance(edit, Claim) or not seat.session:
+            return None
+        standing = self._standings.get(seat.member)
+        if standing is None:
+            return Fenced(by_newer=False)
+        if standing.session != seat.session:
+            is_later = standing.is_written or standing.version > seat.version > 0
+            return Fenced(by_newer=is_later and bool(standing.session))
+        # Any other version means a database that was restored, or a commit whose answer was lost.
+        in_step = standing.version == seat.version or seat.session in self._claimed
+        return None if in_step else Fenced(by_newer=False)
+
+    def _apply(self, seat: Seat, edit: Edit) -> Change:
+        member, standing = seat.member, self._standings.get(seat.member)
+        is_other = standing is not None and standing.cluster_id != seat.cluster_id
+        if standing is None or (isinstance(edit, Evict) and not is_other):
+            return Change(member, 0)
+        change = Change(member, standing.version + 1)
+        standing.is_written = True
+        if not isinstance(edit, Update | Announce):
+            self._flush()
+        if is_other:
+            self._evict(seat, standing, change)
         match edit:
+            case Claim():
+                standing.session = seat.session
+                self._claimed.add(seat.session)
+                self._set(member, session=seat.session, presence=edit.presence)
+                change.announcement = Announce(edit.presence, {}) if edit.presence else None
+            case Announce():
+                self._announce(member, edit)
+                change.announcement = edit
             case Retain():
-                self._retain(edit.kinds)
-                self._db.execute(delete(scopes).where(scopes.c.member == self._member))
-                scope = {"cluster_id": self._cluster_id, "kinds": " ".join(sorted(edit.kinds))}
-                self._db.execute(insert(scopes).values(member=self._member, **scope))
-            case Evict():
-                self._retain(None)
-                theirs = scopes.c.member == self._member, scopes.c.cluster_id != self._cluster_id
-                self._db.execute(delete(scopes).where(*theirs))
+                self._retain(member, edit.kinds, change)
+                _SET_KINDS.run(self._db, [(" ".join(sorted(edit.kinds)), member)])
             case Replace():
-                self._replace(edit)
+                self._replace(member, edit, change)
             case Update():
-                self._update(edit)
+                self._update(member, edit, change)
+        return change
 
-    def _retain(self, kinds: frozenset[str] | None) -> None:
-        held = select(collections.c.id, collections.c.kind, collections.c.cluster_id)
-        for collection, kind, cluster_id in self._db.execute(
-            held.where(collections.c.member == self._member)
-        ).all():
-            if (kinds is not None and kind not in kinds) or cluster_id != self._cluster_id:
-                self._delete(kind, collection, self._keys(collection))
+    def _set(self, member: str, **values: object) -> None:
+        self._db.execute(update(members).where(_OF_MEMBER), {"of": member} | values)
+
+    def _evict(self, seat: Seat, standing: _Standing, change: Change) -> None:
+        member, blank = seat.member, dict.fromkeys(("kinds", "presence", "has_receipts"))
+        standing.cluster_id, standing.session = seat.cluster_id, ""
+        self._set(member, cluster_id=seat.cluster_id, session="", **blank)
+        self._db.execute(delete(receipts).where(receipts.c.member == member))
+        self._retain(member, frozenset(), change)
+        change.is_evicted = True
+
+    def _announce(self, member: str, edit: Announce) -> None:
+        _SET_PRESENCE.run(self._db, [(edit.presence, member)])
+        if edit.is_whole:
+            self._set(member, has_receipts=True)
+            self._db.execute(delete(receipts).where(receipts.c.member == member))
+        else:
+            _DELETE_RECEIPT.run(self._db, [(member, name) for name in edit.receipts])
+        kept = [(member, name, data) for name, data in edit.receipts.items() if data is not None]
+        _PUT_RECEIPT.run(self._db, kept)
+
+    def _retain(self, member: str, kinds: frozenset[str], change: Change) -> None:
+        change.is_rescoped = True
+        for kind, collection in _HELD.rows(self._db, member):
+            if kind not in kinds:
+                self._stage_deletes(kind, collection, self._keys(collection), change)
+                self._flush()
                 self._db.execute(delete(collections).where(collections.c.id == collection))
-                self.known_or_forgotten.add(kind)
+                self._collections.pop((member, kind), None)
+                change.known_or_forgotten.add(kind)
 
-    def _replace(self, edit: Replace) -> None:
-        collection = self._collection(edit.kind)
-        if collection is None:
+    def _replace(self, member: str, edit: Replace, change: Change) -> None:
+        kind, gone = edit.kind, set[str]()
+        if (collection := self._collections.get((member, kind))) is None:
             if not edit.is_whole:
-                raise _lost(edit.kind)
-            new = insert(collections).values(
-                member=self._member, kind=edit.kind, cluster_id=self._cluster_id
-            )
-            collection = self._db.execute(new.returning(collections.c.id)).scalar_one()
-            self.known_or_forgotten.add(edit.kind)
+                raise _lost(kind)
+            new = {"member": member, "kind": kind}
+            collection = self._db.execute(_ADD_COLLECTION, new).scalar_one()
+            self._collections[member, kind] = collection
+            change.known_or_forgotten.add(kind)
+        elif edit.wanted:
+            keys = self._keys(collection)
+            gone = {key for key in keys if bucket_of(key, edit.buckets) in edit.wanted}
         if edit.names:
             named = update(collections).where(collections.c.id == collection)
             self._db.execute(named.values(names=edit.names))
-        if not edit.wanted:
-            self._check_limits(edit.kind, collection)
-            return
-        gone = {
-            key for key in self._keys(collection) if bucket_of(key, edit.buckets) in edit.wanted
-        }
+            change.named = kind
+        is_new = kind in change.known_or_forgotten
         for batch in edit.batches:
-            gone.difference_update(self._put(edit.kind, collection, batch))
-        self._delete(edit.kind, collection, gone)
-        self._check_limits(edit.kind, collection)
+            rows = self._rows.of(kind, collection, batch)
+            if gone:
+                gone.difference_update(key_of(row[1], row[2]) for row in rows)
+            if is_new:
+                _PUT.run(self._db, rows)
+                for row in rows if self._observes(kind, change) else ():
+                    self._note(change, Difference(kind, None, row[-1]))
+            else:
+                self._stage(kind, ((row[:3], row) for row in rows), change)
+                self._flush()
+        self._stage_deletes(kind, collection, gone, change)
+        if edit.wanted and not is_new:  # The intake has measured a whole one.
+            self._check_limits(kind, collection)
 
-    def _update(self, edit: Update) -> None:
-        collection = self._collection(edit.kind)
-        if collection is None:
+    def _update(self, member: str, edit: Update, change: Change) -> None:
+        if (collection := self._collections.get((member, edit.kind))) is None:
             raise _lost(edit.kind)
-        self._put(edit.kind, collection, edit.objects)
-        self._delete(edit.kind, collection, edit.deleted)
+        rows = self._rows.of(edit.kind, collection, edit.objects)
+        self._stage(edit.kind, ((row[:3], row) for row in rows), change)
+        self._stage_deletes(edit.kind, collection, edit.deleted, change)
         if edit.check_limits:
             self._check_limits(edit.kind, collection)
 
-    def _put(self, kind: str, collection: int, batch: Sequence[bytes]) -> list[str]:
-        parse, rows, keys = kind_of(kind).message.FromString, [], []
-        for data in batch:
-            try:
-                parsed = parse(data)
-                meta = parsed.metadata
-                namespace, name = meta.namespace, meta.name
-                if not name or "/" in name or "/" in namespace:
-                    raise ValueError("it has no valid name")
-                term_set = self._term_set(kind, terms_of(parsed))
-            except (DecodeError, ValueError, TypeError) as error:
-                raise BadReport(f"one of the {kind} is malformed: {error}") from error
-            row = {"collection": collection, "namespace": namespace, "name": name}
-            if kind in self._observed:
-                old = None if kind in self.known_or_forgotten else self._db.scalar(_GET, row)
-                if old != data:
-                    self.differences.append(Difference(kind, old, data))
-            rows.append(row | {"term_set": term_set, "anchor": anchor_of(parsed), "data": data})
-            keys.append(key_of(namespace, name))
-        if rows:
-            self._db.execute(_PUT, rows)
-        if self._new_terms:
-            self._db.execute(_PUT_TERMS, self._new_terms)
-            self._new_terms = []
-        return keys
+    def _stage_deletes(self, kind: str, collection: int, keys: Iterable[str], to: Change) -> None:
+        self._stage(kind, (((collection, *split_key(key)), None) for key in keys), to)
 
-    def _delete(self, kind: str, collection: int, keys: Iterable[str]) -> None:
-        rows = [
-            {"collection": collection, "namespace": namespace, "name": name}
-            for namespace, name in map(split_key, keys)
-        ]
-        if kind in self._observed:
-            olds = (self._db.scalar(_GET, row) for row in rows)
-            self.differences += (Difference(kind, old, None) for old in olds if old is not None)
-        if rows:
-            self._db.execute(_DELETE, rows)
+    def _stage(self, kind: str, rows: Iterable[tuple[_Key, Row | None]], change: Change) -> None:
+        observed = self._observes(kind, change)
+        for key, row in rows:
+            if key in self._pending:
+                self._flush()
+            self._pending[key] = row
+            if observed:
+                self._watched[key] = kind, change
 
-    def _term_set(self, kind: str, found: Terms) -> int:
-        if (term_set := self._term_sets.get(found)) is None:
-            if not all(isinstance(text, str) for term in found for text in term):
-                raise ValueError("a label is not UTF-8")
-            # A cryptographic hash, so that no member can choose the terms of another's objects.
-            digest = hashlib.blake2b(msgspec.json.encode([kind, sorted(found)])).digest()
-            self._term_sets[found] = term_set = int.from_bytes(digest[:8], signed=True)
-            self._new_terms += (
-                {"kind": kind, "key": key, "value": value, "term_set": term_set}
-                for key, value in found
-            )
-        return term_set
+    def _flush(self) -> None:
+        pending, watched, self._pending, self._watched = self._pending, self._watched, {}, {}
+        keys, olds = list(watched), {}
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            some = keys[start : start + _KEYS_AT_ONCE]
+            some += [(0, "", "")] * (_KEYS_AT_ONCE - len(some))
+            found = _GET.rows(self._db, *(part for key in some for part in key))
+            olds.update({tuple(row[:3]): row[3] for row in found})
+        for key, (kind, change) in watched.items():
+            old, new = olds.get(key), row[-1] if (row := pending[key]) else None
+            if old != new:
+                self._note(change, Difference(kind, old, new))
+        _PUT.run(self._db, [row for row in pending.values() if row])
+        _DELETE.run(self._db, [key for key, row in pending.items() if not row])
 
-    def _collection(self, kind: str) -> int | None:
-        found: int | None = self._db.scalar(_COLLECTION, {"member": self._member, "kind": kind})
-        return found
+    def _observes(self, kind: str, change: Change) -> bool:
+        return (self._observed is None or kind in self._observed) and kind not in change.untold
+
+    def _note(self, change: Change, difference: Difference) -> None:
+        size = len(difference.old or b"") + len(difference.new or b"")
+        self._sizes[id(change)] = total = self._sizes.get(id(change), 0) + size
+        if total <= self._difference_bytes:
+            change.differences.append(difference)
+        else:
+            change.untold.update((difference.kind, *(each.kind for each in change.differences)))
+            change.differences.clear()
 
     def _keys(self, collection: int) -> list[str]:
-        names = self._db.execute(_NAMES, {"collection": collection})
-        return [key_of(namespace, name) for namespace, name in names]
+        return [key_of(namespace, name) for namespace, name in _KEYS.rows(self._db, collection)]
 
     def _check_limits(self, kind: str, collection: int) -> None:
-        count, size = self._db.execute(_SIZE, {"collection": collection}).one()
+        self._flush()
+        [(count, size)] = _SIZE.rows(self._db, collection)
         check_size(kind, count, size or 0)
 
 
@@ -193,6 +334,6 @@ def check_size(kind: str, count: int, size: int) -> None:
         )
 
 
-def drop_unused_terms(connection: Connection) -> None:
-    in_use = exists().where(objects.c.term_set == terms.c.term_set)
-    connection.execute(delete(terms).where(~in_use))
+def drop_unused_terms(db: Connection) -> None:
+    db.execute(update(about).values(tidied=about.c.tidied + 1))
+    db.execute(delete(terms).where(~exists().where(objects.c.term_set == terms.c.term_set)))

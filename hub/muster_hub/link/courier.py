@@ -1,7 +1,7 @@
 """The hub's end of delivery: it carries parcels to members, and keeps what they say they have."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol
 
@@ -9,6 +9,7 @@ from grpc import StatusCode
 
 from muster_hub.link.pace import Pace
 from muster_hub.link.session import Session
+from muster_hub.link.sessions import Sessions
 from muster_hub.refusal import Refusal
 from muster_kube.names import is_dns_label
 from muster_proto.delivery_pb2 import Parcel, Receipt, Receipts
@@ -45,9 +46,7 @@ class _Route:
 
     due: dict[str, None] = field(default_factory=dict)
     last: dict[str, Consignment] = field(default_factory=dict)
-    unanswered: dict[str, str] = field(default_factory=dict)
     wake: asyncio.Event = field(default_factory=asyncio.Event)
-    is_open: bool = False
 
     def consider(self, names: Iterable[str]) -> None:
         self.due.update(dict.fromkeys(names))
@@ -55,12 +54,15 @@ class _Route:
 
 
 class Courier:
-    def __init__(self) -> None:
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
         self._routes: dict[str, _Route] = {}
         self._joined: set[str] = set()
         self.senders: list[Sender] = []
         self.receipts: dict[str, dict[str, Receipt]] = {}
         """By member, then name. A member that is away keeps its last ones."""
+        self.on_progress: Callable[[Session, Iterable[str] | None], None] = lambda *_: None
+        """A parcel has gone out, or these receipts have come. `None` is all of them."""
 
     def consider(self, member: str, names: Iterable[str] | None = None) -> None:
         """Asks the senders again what the member is to have, under these names or under all."""
@@ -85,13 +87,27 @@ class Courier:
         return member in self._joined
 
     def reaches(self, member: str) -> bool:
-        route = self._routes.get(member)
-        return route is not None and route.is_open and member in self._joined
+        presence = self._sessions.get(member)
+        return presence is not None and presence.is_delivering and member in self._joined
 
     def is_sending(self, member: str, name: str) -> bool:
         """Whether a parcel has gone out whose receipt has not come."""
-        route = self._routes.get(member)
-        return route is not None and name in route.unanswered
+        presence = self._sessions.get(member)
+        return presence is not None and name in presence.unanswered
+
+    def mirror(self, member: str, receipts: Mapping[str, bytes | None], *, is_whole: bool) -> None:
+        """Takes in what another replica has been told."""
+        if (session := self._sessions.here(member)) and session.is_delivering:
+            return
+        if is_whole:
+            self.receipts[member] = {}
+        held = self.receipts.get(member, {})
+        for name, data in receipts.items():
+            if data is None:
+                held.pop(name, None)
+            else:
+                held[name] = Receipt.FromString(data)
+        self.tell(member, None if is_whole else list(receipts))
 
     async def serve(
         self,
@@ -104,13 +120,14 @@ class Courier:
         route = self._routes[member] = _Route()
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._send(member, route, write), name=member)
+                tasks.create_task(self._send(session, route, write), name=member)
                 await self._receive(session, route, messages, pace)
                 raise Refusal(StatusCode.CANCELLED, "the agent closed its connection")
         finally:
+            session.is_delivering = False
             if self._routes.get(member) is route:
                 del self._routes[member]
-                self._tell(member, None)
+                self.tell(member, None)
 
     async def _receive(
         self, session: Session, route: _Route, messages: AsyncIterator[Receipts], pace: Pace
@@ -135,33 +152,37 @@ class Courier:
             for name in names:
                 if name not in held:
                     route.last.pop(name, None)
-                if name not in held or held[name].id == route.unanswered.get(name):
-                    route.unanswered.pop(name, None)
-            if route.is_open:
+                if name not in held or held[name].id == session.unanswered.get(name):
+                    session.unanswered.pop(name, None)
+            if session.is_delivering:
                 route.consider(names)
-                self._tell(member, names)
+                self.on_progress(session, names)
+                self.tell(member, names)
             elif message.complete:
-                route.is_open, self.receipts[member] = True, held
+                session.is_delivering, self.receipts[member] = True, held
+                self.on_progress(session, None)
                 self.consider(member)
-                self._tell(member, None)
+                self.tell(member, None)
 
-    def _tell(self, member: str, names: list[str] | None) -> None:
+    def tell(self, member: str, names: list[str] | None) -> None:
         for sender in self.senders:
             sender.heard(member, None if names is None else filter(sender.owns, names))
 
     async def _send(
-        self, member: str, route: _Route, write: Callable[[Parcel], Awaitable[None]]
+        self, session: Session, route: _Route, write: Callable[[Parcel], Awaitable[None]]
     ) -> None:
+        member = session.member
         while True:
             await route.wake.wait()
             route.wake.clear()
-            while route.due and self.reaches(member):
+            while route.due and session.is_delivering and member in self._joined:
                 del route.due[name := next(iter(route.due))]
                 receipt = self.receipt(member, name)
-                has = route.unanswered.get(name) or (receipt.id if receipt else None)
+                has = session.unanswered.get(name) or (receipt.id if receipt else None)
                 sender = next(each for each in self.senders if each.owns(name))
                 if (order := sender.order(member, name, has)) and order.id != has:
                     parcels = order.parcels(route.last.get(name))
-                    route.unanswered[name], route.last[name] = order.id, order
+                    session.unanswered[name], route.last[name] = order.id, order
+                    self.on_progress(session, ())
                     for parcel in parcels:
                         await write(parcel)

@@ -10,12 +10,12 @@ from typing import IO, NoReturn
 from grpc import StatusCode
 
 from muster_hub.inventory.edits import Replace, Retain
-from muster_hub.inventory.errors import BadReport, InventoryError
+from muster_hub.inventory.errors import BadReport, Fenced, InventoryError
 from muster_hub.inventory.inventory import Inventory
 from muster_hub.link.intake import Compare, Intake
 from muster_hub.link.pace import Paces
 from muster_hub.link.session import Session
-from muster_hub.link.sessions import Sessions
+from muster_hub.link.sessions import Sessions, refusal_after
 from muster_hub.link.turns import Places, Turns
 from muster_hub.refusal import Refusal
 from muster_kube.errors import first_of
@@ -29,12 +29,12 @@ class Receiver:
         sessions: Sessions,
         inventory: Inventory,
         *,
-        spool_dir: Path,
+        spool_dir: Path | None,
         on_objects: Callable[[str], None],
     ) -> None:
         self._sessions = sessions
         self._inventory = inventory
-        self._spool_dir = spool_dir
+        self._spool_dir = str(spool_dir) if spool_dir else None
         self._on_objects = on_objects
         self.places = Places()
         self.received_bytes = 0
@@ -55,6 +55,8 @@ class Receiver:
                     taking_turns.cancel()
         except* BadReport as errors:
             raise Refusal(StatusCode.INVALID_ARGUMENT, str(first_of(errors))) from errors
+        except* Fenced as errors:
+            raise refusal_after(first_of(errors), session.member) from errors
         except* OSError as errors:
             raise InventoryError(f"cannot stage a snapshot: {first_of(errors)}") from errors
         raise Refusal(StatusCode.CANCELLED, "the agent closed its connection")
@@ -62,8 +64,7 @@ class Receiver:
     async def _receive(
         self, session: Session, intake: Intake, turns: Turns, reports: AsyncIterator[link.Report]
     ) -> None:
-        consumed = credited = 0
-        window = session.first_window
+        consumed = 0
         async for report in reports:
             if session.ended.done():  # Only the newest session may change the inventory.
                 return
@@ -78,9 +79,10 @@ class Receiver:
             if report.HasField("chunk"):
                 turns.progressed(size)
             consumed += size
-            if consumed - credited >= window // 4:
-                credited, window = consumed, self._sessions.window
-                session.send(link.FromHub(credit=link.Credit(consumed=consumed, window=window)))
+            is_hasty = session.credit.pace_seconds * 1.25 < self._sessions.pace_seconds
+            if is_hasty or consumed - session.credit.consumed >= session.credit.window // 4:
+                session.credit = self._sessions.credit(consumed)
+                session.send(link.FromHub(credit=session.credit))
 
     async def _handle(
         self, session: Session, intake: Intake, turns: Turns, report: link.Report
@@ -91,12 +93,12 @@ class Receiver:
             turns.ask(step.kind, await self._inventory.differing(member, step.kind, step.digests))
         elif isinstance(step, Retain):
             turns.drop(*session.scope or ())
-            await self._inventory.write(member, session.hello.cluster_id, step)
+            await self._inventory.write(session.seat, step)
             session.scope = step.kinds
             session.committed.clear()
             self._sessions.changed(member)
         elif step is not None:
-            await self._inventory.write(member, session.hello.cluster_id, step)
+            await self._inventory.write(session.seat, step)
             if isinstance(step, Replace):
                 turns.drop(step.kind)
             if isinstance(step, Replace) and step.kind not in session.committed:
@@ -106,7 +108,7 @@ class Receiver:
                 self._on_objects(member)
 
     def _spool(self) -> IO[bytes]:
-        return tempfile.SpooledTemporaryFile(max_size=64 * KIB, dir=str(self._spool_dir))
+        return tempfile.SpooledTemporaryFile(max_size=64 * KIB, dir=self._spool_dir)
 
 
 async def _paced(reports: AsyncIterator[link.Report], paces: Paces) -> AsyncIterator[link.Report]:

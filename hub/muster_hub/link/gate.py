@@ -45,7 +45,16 @@ class Gate:
         if hello.member != name:
             message = f"this certificate is for {name}, not for {hello.member[:64]!r}"
             raise Refusal(StatusCode.PERMISSION_DENIED, message)
-        self.check(issued, hello)
+        try:
+            self.check(issued, hello)
+        except Refusal as refusal:
+            if refusal.code is not StatusCode.UNAUTHENTICATED:
+                raise
+            await self._enrolments.refresh(name)  # Another replica may have just enrolled it.
+            self.check(issued, hello)
+        await self.authorise(name)
+
+    async def authorise(self, name: str) -> None:
         if not await may(self._client, rights.member_user(name), rights.connect(name)):
             message = f"{name} has not been granted access. See: muster describe {name}"
             raise Refusal(StatusCode.PERMISSION_DENIED, message)

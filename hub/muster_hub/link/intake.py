@@ -38,11 +38,10 @@ class _Snapshot:
     """`None` until the Want has been sent."""
     objects: int = 0
 
-    def batches(self) -> Iterator[Sequence[bytes]]:
-        with self.chunks:
-            self.chunks.seek(0)
-            while length := int.from_bytes(self.chunks.read(4)):
-                yield link.Chunk.FromString(self.chunks.read(length)).objects
+    def __iter__(self) -> Iterator[Sequence[bytes]]:
+        self.chunks.seek(0)
+        while length := int.from_bytes(self.chunks.read(4)):
+            yield link.Chunk.FromString(self.chunks.read(length)).objects
 
 
 class Intake:
@@ -120,8 +119,15 @@ class Intake:
         snapshot = self._snapshots.pop(kind)
         self._growth[kind] = 0
         filled = {bucket for bucket, digest in enumerate(snapshot.digests) if digest}
-        buckets, batches = len(snapshot.digests), snapshot.batches()
-        return Replace(kind, buckets, wanted, batches, snapshot.names, is_whole=filled <= wanted)
+        return Replace(
+            kind,
+            len(snapshot.digests),
+            wanted,
+            snapshot,
+            snapshot.names,
+            is_whole=filled <= wanted,
+            release=snapshot.chunks.close,
+        )
 
     def _update(self, kind: str, delta: link.Delta) -> Update:
         share = max(len(delta.objects) / OBJECTS_PER_KIND, delta.ByteSize() / BYTES_PER_KIND)

@@ -51,6 +51,7 @@ class LinkService:
         receiver: Receiver,
         courier: Courier,
         directions: Callable[[MemberCluster], link.Directions],
+        claim: Callable[[Session], None],
     ) -> None:
         self._trust = trust
         self._enrolments = enrolments
@@ -59,6 +60,7 @@ class LinkService:
         self._receiver = receiver
         self._courier = courier
         self._directions = directions
+        self._claim = claim
         # By key, so that a revoked certificate cannot use up the calls of the name's holder.
         self._paces: Callable[[str], Paces] = lru_cache(_PACED_KEYS)(lambda _: Paces())
 
@@ -97,12 +99,14 @@ class LinkService:
             await self._gate.admit(issued, hello)
             # Or a cancelled first write has gRPC send this twice, and lose the status.
             await context.send_initial_metadata(())
-            session = Session(issued, hello, window=self._sessions.window)
-            session.directions = self._directions(self._gate.member(session.member))
-            credit = link.Credit(window=session.first_window)
-            welcome = link.Welcome(session=session.id, directions=session.directions, credit=credit)
+            session = Session(issued, hello, credit=self._sessions.credit(0))
+            session.direct(self._directions(self._gate.member(session.member)))
+            welcome = link.Welcome(
+                session=session.id, directions=session.directions, credit=session.credit
+            )
             session.send(link.FromHub(welcome=welcome))
             self._sessions.open(session)
+            self._claim(session)
             log.info("member connected", member=session.member)
             try:
                 await _serve(session, self._listen(session, messages), _talk(session, context))
@@ -131,7 +135,7 @@ class LinkService:
     def _join(self, context: grpc.aio.ServicerContext[Any, Any], stream: str) -> Session:
         """The session that a further stream belongs to. It has one of each."""
         issued = self._caller(context, Role.MEMBER)
-        session = self._sessions.get(issued.claim.subject)
+        session = self._sessions.here(issued.claim.subject)
         metadata = tuple(context.invocation_metadata() or ())
         if (
             session is None
@@ -157,9 +161,12 @@ class LinkService:
                 raise Refusal(StatusCode.INVALID_ARGUMENT, "a second Hello is out of place")
             heartbeat = message.heartbeat
             skew = heartbeat.sent_at - time.time()
-            session.clock_skew = skew if heartbeat.sent_at and math.fabs(skew) < 1e9 else 0
+            skew = skew if heartbeat.sent_at and math.fabs(skew) < 1e9 else 0
+            # Coarse, or network delay alone would cause writes.
+            before, session.clock_skew = session.clock_skew, int(skew / 30) * 30
             if heartbeat.HasField("usage"):
                 session.usage = heartbeat.usage
+            if heartbeat.HasField("usage") or session.clock_skew != before:
                 self._sessions.figures_changed(session.member)
             if heartbeat.HasField("state"):
                 await paces.news.wait()
@@ -176,6 +183,7 @@ class LinkService:
             key = session.issued.certificate.public_key()
             renewal = self._trust.certify_member(session.member, key)
             session.issued, session.renewed_roots = Issued.read(renewal.certificate), roots
+            session.expires = session.issued.not_after
             session.send(link.FromHub(renewal=renewal))
             self._sessions.changed(session.member)
 

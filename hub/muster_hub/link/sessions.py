@@ -1,4 +1,4 @@
-"""The newest session of each member, and why the others have none."""
+"""The newest session of each member, on whichever replica, and why the others have none."""
 
 import math
 import time
@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 from grpc import StatusCode
 
-from muster_hub.api import KindState
+from muster_hub.inventory.errors import Fenced
+from muster_hub.link.presence import Presence
 from muster_hub.link.session import Session
 from muster_hub.refusal import Refusal
 from muster_proto.limits import KIB, MIB, RECONNECT_SECONDS
+from muster_proto.link_pb2 import Credit
 
 # An agent that restarts is back within the first, and any agent finds a new hub within the second.
 _RETURN_SECONDS = 8.0
@@ -21,6 +23,9 @@ _HUB_START_SECONDS = 4 * RECONNECT_SECONDS
 _FAILED_SYNCS = 3
 
 _BUDGET_BYTES = 64 * MIB
+# A message costs far more than an object in it, so a larger fleet gathers its changes for longer.
+_DELTAS_PER_SECOND = 2000
+_SLOWEST_PACE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Absence:
 class Sessions:
     def __init__(self) -> None:
         self._live: dict[str, Session] = {}
+        self._elsewhere: dict[str, Presence] = {}
         self._absences: dict[str, Absence] = {}
         self._subscribers: list[Callable[[str], None]] = []
         self._figure_subscribers: list[Callable[[str], None]] = []
@@ -56,22 +62,31 @@ class Sessions:
             subscriber(member)
 
     def changed(self, member: str) -> None:
-        if (session := self._live.get(member)) and session.is_synced:
+        if (presence := self.get(member)) and presence.is_synced:
             self._failed_syncs.pop(member, None)
         for subscriber in self._subscribers:
             subscriber(member)
 
-    def get(self, member: str) -> Session | None:
+    def get(self, member: str) -> Presence | None:
+        return self.here(member) or self._elsewhere.get(member)
+
+    def here(self, member: str) -> Session | None:
         session = self._live.get(member)
         return None if session is None or session.ended.done() else session
 
     def __iter__(self) -> Iterator[Session]:
+        """Those on this replica."""
         return iter(list(self._live.values()))
+
+    def everywhere(self) -> list[Presence]:
+        return [*self._live.values(), *self._elsewhere.values()]
 
     def open(self, session: Session) -> None:
         if older := self._live.get(session.member):
-            message = f"another agent has connected as {session.member}. Run only one"
-            older.end(Refusal(StatusCode.ABORTED, message))
+            older.end(superseded(session.member))
+        if moved := self._elsewhere.pop(session.member, None):
+            current = (kind for kind in moved.scope or () if not moved.gap(kind))
+            session.inherited = frozenset(current) & moved.committed
         self._live[session.member] = session
         self.changed(session.member)
 
@@ -80,10 +95,28 @@ class Sessions:
         session.end(Refusal(StatusCode.CANCELLED, "the agent closed its connection"))
         if self._live.get(session.member) is session:
             del self._live[session.member]
-            failed = not session.is_synced and time.monotonic() < session.settles_at
-            self._failed_syncs[session.member] = (self._failed_syncs[session.member] + 1) * failed
-            self._absences[session.member] = _absence_after(session.ended.result())
-            self.changed(session.member)
+            self._ended(session, _absence_after(session.ended.result()))
+
+    def found_elsewhere(self, presence: Presence) -> None:
+        before, self._elsewhere[presence.member] = self._elsewhere.get(presence.member), presence
+        if before and _essence(before) == _essence(presence):
+            self.figures_changed(presence.member)
+        else:
+            self.changed(presence.member)
+
+    def ended_elsewhere(self, member: str, why: Refusal | None) -> None:
+        """`None`: its replica has gone, and the agent may take a while to find another."""
+        if presence := self._elsewhere.pop(member, None):
+            lost = "The hub replica that it was connected to has gone."
+            absence = Absence("Disconnected", lost, time.monotonic() + _HUB_START_SECONDS)
+            self._ended(presence, _absence_after(why) if why else absence)
+
+    def _ended(self, presence: Presence, absence: Absence) -> None:
+        member = presence.member
+        failed = not presence.is_synced and time.monotonic() < presence.settles_at
+        self._failed_syncs[member] = (self._failed_syncs[member] + 1) * failed
+        self._absences[member] = absence
+        self.changed(member)
 
     def absence(self, member: str) -> Absence:
         if (ending := self._live.get(member)) and ending.ended.done():
@@ -101,25 +134,34 @@ class Sessions:
         return self._failed_syncs[member] >= _FAILED_SYNCS
 
     @property
-    def window(self) -> int:
-        """Each session's equal share of the bytes that may be on their way to the hub."""
-        return max(32 * KIB, min(2 * MIB, _BUDGET_BYTES // max(1, len(self._live))))
+    def pace_seconds(self) -> float:
+        return min(len(self._live) / _DELTAS_PER_SECOND, _SLOWEST_PACE_SECONDS)
+
+    def credit(self, consumed: int) -> Credit:
+        """Each session's equal share of the bytes and the messages that the hub can take."""
+        window = max(32 * KIB, min(2 * MIB, _BUDGET_BYTES // max(1, len(self._live))))
+        return Credit(consumed=consumed, window=window, pace_seconds=self.pace_seconds)
 
     def gap(self, member: str, kind: str) -> str:
         """Why the hub cannot vouch for this kind on this member. Empty if it can."""
-        session = self.get(member)
-        if session is None:
-            return "is out of contact"
-        if not session.directions.HasField("config"):
-            return "has no valid agent config"
-        if session.scope is not None and kind not in session.scope:
-            return f"is not configured to report {kind}"
-        if session.state and session.state.api_server_error:
-            return "cannot reach its API server"
-        status = session.kind_status(kind)
-        if status.state is KindState.FAILING:
-            return f"cannot watch {kind}: {status.message}"
-        return f"has not synced its {kind} yet" if status.state is KindState.SYNCING else ""
+        presence = self.get(member)
+        return presence.gap(kind) if presence else "is out of contact"
+
+
+def superseded(member: str) -> Refusal:
+    return Refusal(StatusCode.ABORTED, f"another agent has connected as {member}. Run only one")
+
+
+def refusal_after(fenced: BaseException, member: str) -> Refusal:
+    if isinstance(fenced, Fenced) and fenced.by_newer:
+        return superseded(member)
+    return Refusal(StatusCode.UNAVAILABLE, str(fenced))
+
+
+def _essence(presence: Presence) -> object:
+    """What conditions and coverage depend on."""
+    sync = presence.scope, presence.committed, presence.is_configured
+    return presence.id, presence.state, presence.expires, sync
 
 
 def _absence_after(end: Refusal) -> Absence:

@@ -1,35 +1,30 @@
 """Reconciles one MemberCluster from current state. It is the only writer of status."""
 
+import contextlib
 import time
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-from grpc import StatusCode
 from msgspec.structs import replace
 
 from muster_hub import names
-from muster_hub.api import ConditionType, KindState, MemberCluster, MemberStatus
+from muster_hub.api import KindState, MemberCluster, MemberStatus
 from muster_hub.caches import Caches
 from muster_hub.config.config_maps import Choice, ConfigMaps
 from muster_hub.identity.departures import Departures
 from muster_hub.identity.enrolments import Enrolments
 from muster_hub.identity.invitations import Invitations
 from muster_hub.identity.record import Holder
-from muster_hub.identity.trust import Trust
-from muster_hub.inventory.edits import Evict
+from muster_hub.inventory.errors import InventoryError
 from muster_hub.inventory.inventory import Inventory
-from muster_hub.link.gate import Gate
 from muster_hub.link.sessions import Sessions
 from muster_hub.members.access import Access
 from muster_hub.members.events import Recorder
 from muster_hub.members.status import Absent, Connected, Facts, status_of
-from muster_hub.refusal import Refusal
 from muster_kube.client import Client
-from muster_kube.conditions import Verdict, flips, is_true
+from muster_kube.conditions import Verdict, flips
 from muster_kube.errors import ApiError, ConfigError, KubeError, has_code
 from muster_kube.queue import WorkQueue
-from muster_kube.resource import Metadata
-from muster_proto import link_pb2 as link
 from muster_proto.kinds import KINDS, SERVICE_EXPORTS
 
 _FIGURES_SECONDS = 30.0
@@ -42,20 +37,16 @@ class Reconciler:
         client: Client,
         caches: Caches,
         *,
-        trust: Trust,
         enrolments: Enrolments,
         invitations: Invitations,
         departures: Departures,
-        gate: Gate,
         sessions: Sessions,
         inventory: Inventory,
     ) -> None:
         self._members = caches.members
-        self._trust = trust
         self._enrolments = enrolments
         self._invitations = invitations
         self._departures = departures
-        self._gate = gate
         self._sessions = sessions
         self._inventory = inventory
         self._access = Access(client, caches)
@@ -64,19 +55,8 @@ class Reconciler:
         self.recorder = Recorder(client)
         self.queue = WorkQueue("members", self._reconcile, workers=16)
 
-        caches.members.on_change(lambda member: self.queue.add(member.name))
-        for cache in (caches.namespaces, caches.roles, caches.bindings, caches.secrets):
-            cache.on_change(self._notice)
-        caches.config_maps.on_change(self._notice)
+        caches.on_member(self.queue.add, on_all=self.reconcile_all)
         sessions.subscribe(self.queue.add, on_figures=self.objects_changed)
-
-    def directions(self, member: MemberCluster) -> link.Directions:
-        config = self._config_maps.choose(member).config
-        return link.Directions(
-            config=config.message if config else None,
-            ready_to_join=is_true(member.status.conditions, ConditionType.READY_TO_JOIN),
-            addresses=self._trust.addresses,
-        )
 
     def objects_changed(self, member: str) -> None:
         self.queue.add_after(member, _FIGURES_SECONDS)
@@ -85,17 +65,7 @@ class Reconciler:
         for name in self._members.informer.encoded:
             self.queue.add(name)
 
-    def _notice(self, changed: Metadata) -> None:
-        place = changed.namespace or changed.name
-        if place.startswith(names.MEMBER_NAMESPACE_PREFIX):
-            self.queue.add(place.removeprefix(names.MEMBER_NAMESPACE_PREFIX))
-        elif member := changed.labels.get(names.MEMBER_LABEL):
-            self.queue.add(member)
-        elif changed.name == names.DEFAULTS_CONFIG_MAP:
-            self.reconcile_all()
-
     async def _reconcile(self, name: str) -> None:
-        self._recheck_session(name)
         member = self._members.get(name)
         if member is None:
             # Deletes nothing on the cluster: in a restore, the MemberCluster may simply come last.
@@ -105,21 +75,11 @@ class Reconciler:
         else:
             await self._serve(member)
 
-    def _recheck_session(self, name: str) -> None:
-        if session := self._sessions.get(name):
-            try:
-                self._gate.check(session.issued, session.hello)
-            except Refusal as refusal:
-                session.end(refusal)
-            except ConfigError as error:
-                session.end(Refusal(StatusCode.UNAVAILABLE, str(error)))
-
     async def _serve(self, member: MemberCluster) -> None:
         name, finalizers = member.metadata.name, member.metadata.finalizers
         if names.FINALIZER not in finalizers:  # First, so that nothing is made that could be left.
             changes = {"metadata": {"finalizers": [*finalizers, names.FINALIZER]}}
             member = await self._members.patch(member, changes)
-        self._direct(member)
         choice = self._config_maps.choose(member)
 
         # A step that fails must not keep status from saying so. It is raised afterwards.
@@ -136,11 +96,8 @@ class Reconciler:
             access = access or _ungranted(member, error)
         if not access.holds and not member.spec.suspended:
             self.queue.add_after(name, _REGRANT_SECONDS)
-            if session := self._sessions.get(name):
-                session.end(Refusal(StatusCode.PERMISSION_DENIED, access.message))
 
-        member = await self._write_status(member, access, choice)
-        self._direct(member)
+        await self._write_status(member, access, choice)
         if failure:
             raise failure
 
@@ -152,10 +109,6 @@ class Reconciler:
             message = f"Namespace {names.member_namespace(name)} is being deleted. It will be back."
             return Verdict(False, "NamespaceTerminating", message)
         return _suspended(name) if member.spec.suspended else await self._access.grant(name)
-
-    def _direct(self, member: MemberCluster) -> None:
-        if session := self._sessions.get(member.metadata.name):
-            session.direct(self.directions(member))
 
     async def _leave(self, member: MemberCluster) -> None:
         name, finalizers = member.metadata.name, member.metadata.finalizers
@@ -191,14 +144,14 @@ class Reconciler:
         name, old = member.metadata.name, member.status
         holder, problem = await self._enrolment(member, choice)
         if old.cluster_id and holder and holder.cluster_id != old.cluster_id:
-            await self._inventory.write(name, holder.cluster_id, Evict())
+            await self._inventory.forget(name, but=holder.cluster_id)
         facts = Facts(
             access=access,
             holder=holder,
             enrolment_problem=problem,
             choice=choice,
             contact=self._contact(name, choice),
-            counts=await self._inventory.counts(name),
+            counts=await self._counts(member),
         )
         new = status_of(member, facts, datetime.now(UTC))
         if not self._is_due(name, old, new):
@@ -208,6 +161,14 @@ class Reconciler:
         for flipped in flips(old.conditions, new.conditions):
             self.recorder.record(member, flipped)
         return member
+
+    async def _counts(self, member: MemberCluster) -> dict[str, int]:
+        """The last ones stand while the database fails, so that conditions are still written."""
+        with contextlib.suppress(InventoryError):
+            if self._inventory.is_up.is_set():
+                return await self._inventory.counts(member.metadata.name)
+        self.objects_changed(member.metadata.name)
+        return member.status.figures.objects
 
     def _is_due(self, name: str, old: MemberStatus, new: MemberStatus) -> bool:
         wait = self._written.setdefault(name, 0) + _FIGURES_SECONDS - time.monotonic()
@@ -229,7 +190,7 @@ class Reconciler:
             return None, f"{str(error)[0].upper()}{str(error)[1:]}."
 
         session = self._sessions.get(name)
-        if holder is None or session is None or session.issued.key != holder.key:
+        if holder is None or session is None or session.key != holder.key:
             return holder, ""
         config, scope = choice.config, session.scope
         complete = config and scope is not None and session.committed >= KINDS.keys() & config.kinds
@@ -241,7 +202,7 @@ class Reconciler:
             holder.key,
             synced=holder.synced or bool(complete and shown),
             root=saved_roots[0][:64] if saved_roots else holder.root,
-            expires=max(holder.expires, session.issued.not_after),
+            expires=max(holder.expires, session.expires),
         )
         return record.holder, ""
 
@@ -261,7 +222,7 @@ class Reconciler:
         kinds = tuple(map(session.kind_status, reported))
         syncing = any(kind.state is KindState.SYNCING for kind in kinds)
         return Connected(
-            agent_version=session.hello.agent_version,
+            agent_version=session.agent_version,
             state=session.state,
             usage=session.usage,
             kinds=kinds,

@@ -34,7 +34,7 @@ class Connected:
     state: MemberState
     usage: Usage
     kinds: tuple[KindStatus, ...]
-    clock_skew: float
+    clock_skew: int
     settling: bool
     """The sync began moments ago, so it is no news that it has not finished."""
 
@@ -118,8 +118,7 @@ def _reported(known: MemberStatus, facts: Facts) -> MemberStatus:
             pod_cidrs=tuple(cidr[:64] for cidr in pod_cidrs[:MAX_CIDRS]),
             service_cidrs=tuple(cidr[:64] for cidr in service_cidrs[:MAX_CIDRS]),
             resources=resources_of(contact.usage),
-            # Coarse, or network delay alone would cause writes.
-            clock_skew_seconds=int(contact.clock_skew / 30) * 30,
+            clock_skew_seconds=contact.clock_skew,
         ),
     )
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 import grpc
 from google.protobuf.message import Message
@@ -47,6 +47,7 @@ class InventoryService:
         self._sessions = sessions
         self._inventory = inventory
         self._calls: set[_Call] = set()
+        self._stopping = asyncio.Event()
         self._services = services
         self._courier = courier
         services.on_change = self._services_changed
@@ -56,6 +57,9 @@ class InventoryService:
     @property
     def running(self) -> int:
         return len(self._calls)
+
+    def end_watches(self) -> None:
+        self._stopping.set()
 
     def member_changed(self, name: str) -> None:
         for call in self._calls:
@@ -116,7 +120,7 @@ class InventoryService:
 
     async def _other_kinds(self) -> list[Kind[Reported]]:
         """Also those that no member has managed to list, so that the answer can say why."""
-        configured = {kind for session in self._sessions for kind in session.scope or ()}
+        configured = {kind for each in self._sessions.everywhere() for kind in each.scope or ()}
         return [*map(kind_of, configured - DECLARED.keys()), *await self._inventory.other_kinds()]
 
     async def _view(
@@ -126,6 +130,7 @@ class InventoryService:
             self._client, self._members, issued, asked.members, kind=kind, watch=asked.watch
         )
         await view.open()
+        await self._inventory.wait_up()  # Without it, other replicas' members are not known either.
         return view
 
     async def _run(self, call: _Call, view: View, *, watch: bool) -> None:
@@ -135,11 +140,18 @@ class InventoryService:
         self._calls.add(call)
         try:
             async with asyncio.TaskGroup() as tasks:
-                guarding = tasks.create_task(view.guard(), name="guard")
+                guards = [tasks.create_task(view.guard(), name="guard")]
+                if watch:
+                    guards.append(tasks.create_task(self._until_stopping(), name="stop"))
                 await call.run(watch=watch)
-                guarding.cancel()
+                for guard in guards:
+                    guard.cancel()
         finally:
             self._calls.remove(call)
+
+    async def _until_stopping(self) -> NoReturn:
+        await self._stopping.wait()
+        raise Refusal(StatusCode.UNAVAILABLE, "the hub is stopping")
 
 
 def _caller(request: Message, context: grpc.aio.ServicerContext[Any, Any]) -> Issued:

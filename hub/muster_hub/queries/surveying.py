@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from muster_hub.api import MemberCluster
-from muster_hub.link.session import Session
+from muster_hub.link.presence import Presence
 from muster_hub.link.sessions import Sessions
 from muster_hub.members.resources import resources_of
 from muster_hub.queries.view import View
@@ -75,5 +75,5 @@ class Surveying:
         return Roll.Entry(member_cluster=msgspec.json.encode(shown), gap=gap)
 
 
-def _reports_usage(session: Session) -> bool:
+def _reports_usage(session: Presence) -> bool:
     return session.scope is None or session.scope >= {NODES.id, PODS.id}

@@ -4,9 +4,11 @@ News only says what to read again. All that one pass has read takes effect at on
 never sees a member as heard from before its exports count.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -120,7 +122,9 @@ class Services:
         try:
             concerning = owed.everyone or any(map(self._concerns, owed.news))
             read = (
-                await self._inventory.read(lambda db: self._read(db, owed)) if concerning else None
+                await self._inventory.read(partial(self._read, owed), seconds=math.inf)
+                if concerning
+                else None
             )
         except BaseException:
             self._owed.everyone = True
@@ -134,7 +138,7 @@ class Services:
             return news.everything
         return outline.takes_part and (news.outline or not news.keys.isdisjoint(outline.exports))
 
-    def _read(self, db: Connection, owed: _Owed) -> _Read:
+    def _read(self, owed: _Owed, db: Connection) -> _Read:
         """In a thread. Only `_take` changes what it consults, and that waits for this."""
         everyone = reader.members(db) | self.outlines.keys() if owed.everyone else set()
         heard = [*owed.news, *(News(member, outline=True, everything=True) for member in everyone)]

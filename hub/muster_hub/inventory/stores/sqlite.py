@@ -2,17 +2,18 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import sqlalchemy
 import structlog
-from sqlalchemy import Connection, Engine, event, insert, select
+from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
+from muster_hub.inventory.changes import Bulletin
 from muster_hub.inventory.errors import InventoryError
-from muster_hub.inventory.schema import FORMAT, about, tables
+from muster_hub.inventory.stores.store import Store, prepare
 
 log = structlog.get_logger()
 
@@ -21,16 +22,14 @@ _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _DAMAGE_TEXTS = ("no such table", "no such column", "Could not decode", "unsupported file format")
 
 
-class Database:
-    """Blocks, and may be used from any thread."""
-
+class Sqlite(Store):
+    is_shared = False
     _engine: Engine
     _opened: int | None
     """The inode of the file that the engine has open."""
 
-    def __init__(self, path: Path, *, on_reset: Callable[[], None]) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path.absolute()
-        self._on_reset = on_reset
         self._resetting = threading.Lock()
         try:
             self._open()
@@ -39,8 +38,20 @@ class Database:
                 raise InventoryError(f"cannot open {path}: {_cause(error)}") from error
             self._replace(_cause(error))
 
+    def reading(self) -> AbstractContextManager[Connection]:
+        return self._transaction("BEGIN")
+
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def writing(self, bulletin: Bulletin) -> Iterator[Connection]:
+        with self._transaction("BEGIN IMMEDIATE") as db:
+            yield db
+        self.listener.heard(bulletin)
+
+    def distrust_caches(self, db: Connection) -> None:
+        db.exec_driver_sql("PRAGMA shrink_memory")
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Connection]:
         with self._resetting:
             # Open connections would go on using a file that has lost its name, and new ones not.
             if self._inode() != self._opened:
@@ -48,6 +59,8 @@ class Database:
             engine = self._engine
         try:
             with engine.begin() as connection:
+                # Python's sqlite3 would begin only before a write, which leaves reads no snapshot.
+                connection.exec_driver_sql(begin)
                 yield connection
         except DBAPIError as error:
             with self._resetting:
@@ -66,7 +79,7 @@ class Database:
 
     def _reset(self, why: str) -> None:
         self._replace(why)
-        self._on_reset()
+        self.listener.was_reset()
 
     def _replace(self, why: str) -> None:
         log.warning("rebuilding the inventory from the members", error=why)
@@ -86,19 +99,13 @@ class Database:
         self._engine = engine = sqlalchemy.create_engine(
             "sqlite://", creator=self._connect, poolclass=sqlalchemy.QueuePool, max_overflow=-1
         )
-        # Python's sqlite3 would begin only before a write, which leaves a reader no snapshot.
-        event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
         with engine.begin() as connection:
-            about.create(connection, checkfirst=True)
-            found = connection.scalar(select(about.c.format))
-            if found is None:
-                tables.create_all(connection)
-                connection.execute(insert(about).values(format=FORMAT))
-            elif found != FORMAT:
-                raise InventoryError(
-                    f"{self._path} was written by a newer Muster. "
-                    "Run that version, or delete the file to have it rebuilt"
-                )
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            prepare(
+                connection,
+                if_newer=f"{self._path} was written by a newer Muster. "
+                "Run that version, or delete the file to have it rebuilt",
+            )
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(

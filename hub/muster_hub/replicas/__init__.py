@@ -1,0 +1,1 @@
+"""How replicas that share a database come to know each other's sessions."""

@@ -7,6 +7,7 @@ from muster_cli.client.results import (
     Change,
     Event,
     Gaps,
+    Imports,
     Interrupted,
     Item,
     Listed,
@@ -15,7 +16,7 @@ from muster_cli.client.results import (
 )
 from muster_cli.client.rooms import Room, total
 from muster_cli.errors import Failure, Usage
-from muster_proto.query_pb2 import Delivery
+from muster_proto.query_pb2 import Delivery, ImportStanding
 
 __all__ = [
     "Batch",
@@ -26,6 +27,8 @@ __all__ = [
     "Failure",
     "Fleet",
     "Gaps",
+    "ImportStanding",
+    "Imports",
     "Interrupted",
     "Item",
     "Listed",

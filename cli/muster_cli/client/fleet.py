@@ -1,6 +1,7 @@
 """The client itself."""
 
 import builtins
+import copy
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from muster_cli.client.results import (
     Change,
     Event,
     Gaps,
+    Imports,
     Interrupted,
     Item,
     Listed,
@@ -25,17 +27,19 @@ from muster_cli.client.results import (
 from muster_cli.client.seen import Seen
 from muster_cli.errors import Failure
 from muster_kube.kubeconfig import Target
-from muster_proto.kinds import Kind, Reported, kind_of
+from muster_proto.kinds import Kind, Reported, key_of, kind_of, split_key
 from muster_proto.query_pb2 import (
     DeliveriesRequest,
     Delivery,
+    ImportsRequest,
+    ImportStanding,
     Members,
     Objects,
     Query,
     RevisionsRequest,
     SurveyRequest,
 )
-from muster_proto.query_pb2_grpc import BundlesStub, InventoryStub
+from muster_proto.query_pb2_grpc import BundlesStub, InventoryStub, ServicesStub
 
 M = TypeVar("M", bound=Reported)
 
@@ -178,6 +182,46 @@ class Fleet:
             Revision(each.id, each.number, msgspec.json.decode(each.content, type=Content))
             async for each in answers
         ]
+
+    async def service_imports(self, where: Where = _EVERYWHERE) -> Imports:
+        """Of `where`, `fields`, `image` and `unhealthy` do not count."""
+        async with aclosing(self._imports(where, watch=False)) as moments:
+            found = await anext(moments)
+        assert not isinstance(found, Interrupted)
+        return found
+
+    def watch_service_imports(
+        self, where: Where = _EVERYWHERE
+    ) -> AsyncGenerator[Imports | Interrupted]:
+        """All of them, now and after each change."""
+        return self._imports(where, watch=True)
+
+    async def _imports(self, where: Where, *, watch: bool) -> AsyncGenerator[Imports | Interrupted]:
+        request = ImportsRequest(
+            namespace=where.namespace,
+            name=where.name,
+            label_selector=where.labels,
+            members=_members(where),
+            watch=watch,
+        )
+        services: dict[str, ImportStanding] = {}
+        async with aclosing(
+            self._ask(lambda hub: ServicesStub(hub).Imports(request), watch=watch)
+        ) as rolls:
+            async for roll in rolls:
+                if isinstance(roll, Failure):
+                    services = {}
+                    yield Interrupted(str(roll))
+                    continue
+                for entry in roll.entries:
+                    # A copy, because a part of a message keeps the whole of it in memory.
+                    key = key_of(entry.service.namespace, entry.service.name)
+                    services[key] = copy.deepcopy(entry)
+                for key in roll.gone:
+                    services.pop(key, None)
+                if not roll.continues:
+                    ordered = {key: services[key] for key in sorted(services, key=split_key)}
+                    yield Imports(ordered, frozenset(roll.unheard))
 
     async def _survey(
         self, where: Where, *, watch: bool

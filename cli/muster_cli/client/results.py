@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from muster_cli.client.rooms import Room, rooms_of
 from muster_proto.kinds import Kind, Reported
+from muster_proto.query_pb2 import ImportStanding
 
 if TYPE_CHECKING:
     from muster_hub.api import MemberCluster
@@ -71,6 +72,16 @@ class Revision:
     id: str
     number: int
     content: "Content"
+
+
+@dataclass(frozen=True)
+class Imports:
+    """The multi-cluster services, as of one moment."""
+
+    services: dict[str, ImportStanding]
+    """By "namespace/name", in that order."""
+    unheard: frozenset[str]
+    """The members whose exports the hub does not know yet, so that services may be missing."""
 
 
 @dataclass(frozen=True)

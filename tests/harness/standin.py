@@ -3,7 +3,7 @@
 import asyncio
 from datetime import UTC, datetime
 
-from muster_cli.client import Batch, Change, Delivery, Gaps, Listed, Member
+from muster_cli.client import Batch, Change, Delivery, Gaps, Imports, ImportStanding, Listed, Member
 from muster_hub.api import ConditionType, Figures, MemberCluster, MemberStatus, Resources
 from muster_kube.conditions import Verdict, set_conditions
 from muster_kube.resource import Metadata
@@ -30,6 +30,24 @@ def pods(member, names, change=Change.ADDED):
     return Batch(PODS, member, False, change, objects)
 
 
+def exporter(member, ready, endpoints, **more):
+    return {"member": member, "ready": ready, "endpoints": endpoints, **more}
+
+
+def service(name, *exporters, importers=(), **fields):
+    ports = [{"name": "http", "port": 80, "protocol": "TCP"}]
+    return ImportStanding(
+        service={"namespace": "shop", "name": name, "ports": ports, **fields},
+        created=1_700_000_000,
+        exporters=exporters,
+        importers=importers,
+    )
+
+
+def imports(*services, unheard=()):
+    return Imports({f"shop/{each.service.name}": each for each in services}, frozenset(unheard))
+
+
 class StandIn:
     """A search finds `pods_each` pods in each member, and then what is put in `changes`."""
 
@@ -39,6 +57,7 @@ class StandIn:
         self.members = {each.name: each for each in members}
         self.pods_each = pods_each
         self.changes = asyncio.Queue()
+        self.imports = imports()
         self.delivered = {}
         self.asked_for_objects = set()
         self._changed = asyncio.Event()
@@ -49,6 +68,10 @@ class StandIn:
 
     def remove(self, name):
         del self.members[name]
+        self._changed.set()
+
+    def export(self, *services, unheard=()):
+        self.imports = imports(*services, unheard=unheard)
         self._changed.set()
 
     def deliver(self, member, state):
@@ -67,6 +90,12 @@ class StandIn:
         while True:
             self._changed.clear()
             yield dict(self.members)
+            await self._changed.wait()
+
+    async def watch_service_imports(self, where=None):
+        while True:
+            self._changed.clear()
+            yield self.imports
             await self._changed.wait()
 
     async def stream(self, kind, where, *, watch):

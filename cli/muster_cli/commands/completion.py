@@ -17,10 +17,12 @@ def members(context: typer.Context, incomplete: str) -> list[str]:
 
 
 def kinds(context: typer.Context, incomplete: str) -> list[str]:
+    from muster_cli.services.kind import SERVICE_IMPORTS
     from muster_proto.kinds import KINDS
 
     reported = {kind.name for member in _survey(context) for kind in member.cluster.status.kinds}
-    return sorted(kind for kind in reported | KINDS.keys() if kind.startswith(incomplete.lower()))
+    known = {*reported, *KINDS, SERVICE_IMPORTS.plural}
+    return sorted(kind for kind in known if kind.startswith(incomplete.lower()))
 
 
 def _survey(context: typer.Context) -> "list[Member]":

@@ -11,6 +11,7 @@ from muster_cli.commands.options import (
     Kubeconfig,
     Members,
     MemberSelector,
+    Namespace,
     Output,
 )
 from muster_cli.errors import Usage
@@ -27,9 +28,7 @@ def get(
         ),
     ],
     name: Annotated[str, typer.Argument(metavar="[NAME]", show_default=False)] = "",
-    namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Default: that of the context.")
-    ] = None,
+    namespace: Namespace = None,
     all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A")] = False,
     selector: Annotated[str, typer.Option("--selector", "-l", help="A label selector.")] = "",
     field_selector: Annotated[str, typer.Option(help="Such as spec.nodeName=node-1.")] = "",
@@ -54,15 +53,22 @@ def get(
     from muster_cli.fleet import getting
     from muster_cli.output.printer import View
     from muster_cli.running import run
+    from muster_cli.services.kind import SERVICE_IMPORTS
     from muster_kube.images import parse_pattern
-    from muster_kube.names import is_dns_label
     from muster_kube.selectors import parse_fields, parse_labels
     from muster_proto.kinds import refuse_secrets
 
     if "/" in kind and not name:
         kind, _, name = kind.partition("/")
-    if namespace is not None and not is_dns_label(namespace):
-        raise Usage(f"--namespace: {namespace!r} is not the name of a namespace")
+    if merged := SERVICE_IMPORTS.answers_to(kind):
+        for option, is_given in {
+            "--field-selector": bool(field_selector),
+            "--image": image is not None,
+            "--unhealthy": unhealthy,
+            "--sort-by": sort_by is not None,
+        }.items():
+            if is_given:
+                raise Usage(f"{option} does not apply to serviceimports. Leave it out")
     path = None
     with options.checking():
         refuse_secrets(kind)
@@ -76,7 +82,7 @@ def get(
 
             path = Path(sort_by)
     where = Where(
-        namespace=namespace or "",
+        namespace=options.namespace(namespace),
         name=name,
         labels=selector,
         fields=field_selector,
@@ -87,4 +93,9 @@ def get(
     )
     view = View(output=output, all_namespaces=all_namespaces, headers=not no_headers, watch=watch)
     fleet = Fleet(kubeconfig, context, hub_address=options.hub_address(hub_address))
-    run(getting.get(fleet, kind, where, view, sort_by=path), until_stopped=watch)
+    if merged:
+        from muster_cli.services.getting import get as get_imports
+
+        run(get_imports(fleet, where, view), until_stopped=watch)
+    else:
+        run(getting.get(fleet, kind, where, view, sort_by=path), until_stopped=watch)

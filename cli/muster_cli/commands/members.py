@@ -4,8 +4,16 @@ from typing import Annotated
 
 import typer
 
-from muster_cli.commands import options
-from muster_cli.commands.options import Context, Kubeconfig, Name, Output, Timeout
+from muster_cli.commands import completion, options
+from muster_cli.commands.options import (
+    Context,
+    HubAddress,
+    Kubeconfig,
+    Name,
+    Namespace,
+    Output,
+    Timeout,
+)
 from muster_cli.errors import Usage
 
 app = typer.Typer()
@@ -30,13 +38,53 @@ def members(
 
 
 @app.command()
-def describe(name: Name, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
-    """Show a member's conditions, kinds and events."""
-    from muster_cli.fleet import showing
+def describe(
+    what: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME",
+            help="A member's name, or serviceimport/SERVICE.",
+            autocompletion=completion.members,
+        ),
+    ],
+    service: Annotated[
+        str, typer.Argument(metavar="[SERVICE]", help="After serviceimport.", show_default=False)
+    ] = "",
+    namespace: Namespace = None,
+    hub_address: HubAddress = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Show a member, or a multi-cluster service, in full."""
     from muster_cli.running import run
-    from muster_kube.kubeconfig import Target
 
-    run(showing.describe(Target(kubeconfig, context), name))
+    address = options.hub_address(hub_address)
+    if service or "/" in what:
+        from muster_cli.client import Fleet
+        from muster_cli.services import describing
+
+        name, within = _service_name(what, service), options.namespace(namespace)
+        run(describing.describe(Fleet(kubeconfig, context, hub_address=address), name, within))
+    else:
+        from muster_cli.fleet import showing
+        from muster_kube.kubeconfig import Target
+
+        options.member_name(what)
+        if namespace is not None:
+            raise Usage("a member has no namespace. For a service, write serviceimport/NAME")
+        run(showing.describe(Target(kubeconfig, context), what, address))
+
+
+def _service_name(what: str, service: str) -> str:
+    from muster_cli.services.kind import SERVICE_IMPORTS
+    from muster_kube.names import is_dns_label
+
+    kind, _, name = (f"{what}/{service}" if service else what).partition("/")
+    if not SERVICE_IMPORTS.answers_to(kind):
+        raise Usage(f"cannot describe {kind!r}. Name one member, or serviceimport/NAME")
+    if not is_dns_label(name):
+        raise Usage(f"{name!r} is not the name of a service. Write serviceimport/NAME -n NAMESPACE")
+    return name
 
 
 @app.command()

@@ -36,6 +36,12 @@ def member_names(given: list[str] | None) -> list[str]:
         return [check_member_name(name) for names in given or () for name in names.split(",")]
 
 
+def namespace(name: str | None) -> str:
+    if name is not None and not is_dns_label(name):
+        raise Usage(f"--namespace: {name!r} is not the name of a namespace")
+    return name or ""
+
+
 def hub_address(address: str | None) -> str | None:
     from muster_proto.channel import check_address
 
@@ -153,6 +159,9 @@ Name = Annotated[
         callback=member_name,
         autocompletion=completion.members,
     ),
+]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", help="Default: that of the context.")
 ]
 Members = Annotated[
     list[str] | None,

@@ -20,7 +20,7 @@ Stream: TypeAlias = AsyncGenerator[Batch[Reported] | Gaps | Listed[Reported] | I
 
 
 async def get(fleet: Fleet, kind: str, where: Where, view: View, *, sort_by: "Path | None") -> None:
-    namespace = "" if view.all_namespaces else where.namespace or fleet.default_namespace
+    namespace = view.namespace(where.namespace or fleet.default_namespace)
     stream: Stream = fleet.stream(kind, replace(where, namespace=namespace), watch=view.watch)
     printer, gaps, found, listed = None, GapTeller(), 0, None
     async with aclosing(_sorted(stream, sort_by) if sort_by else stream) as parts:

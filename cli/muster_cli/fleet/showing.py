@@ -1,8 +1,7 @@
-"""`members` and `describe`. They need only the hub cluster's API."""
+"""`members` and `describe`. All but a member's services come from the hub cluster's API."""
 
 import sys
 import time
-from collections.abc import Sequence
 from datetime import datetime
 from http import HTTPStatus
 
@@ -11,8 +10,9 @@ from msgspec.structs import replace
 from muster_cli import progress
 from muster_cli.errors import Failure
 from muster_cli.fleet import hub
+from muster_cli.output.sections import print_fields, print_section
 from muster_cli.output.table import Table
-from muster_cli.output.text import age, printable
+from muster_cli.output.text import age
 from muster_cli.output.writers import ListWriter
 from muster_hub.api import ConditionType, KindState, MemberCluster
 from muster_kube.client import Client
@@ -48,42 +48,50 @@ async def members(target: Target, selector: str, output: str | None) -> None:
     _require(running)
 
 
-async def describe(target: Target, name: str) -> None:
+async def describe(target: Target, name: str, hub_address: str | None) -> None:
     async with Client(target) as client:
         member, running = await hub.require_member(client, name), await hub.is_running(client)
         events = await _events(client, member)
     member = member if running else _unvouched(member)
     meta, spec, status = member.metadata, member.spec, member.status
-    for field, value in {
-        "Name": name,
-        "Labels": _labels(member),
-        "Age": _since(meta.creation_timestamp),
-        "Suspended": "yes" if spec.suspended else "no",
-        "Deletion policy": spec.deletion_policy,
-        "Agent config": spec.config_map_name or "the default",
-        "Cluster ID": status.cluster_id,
-        "Kubernetes": status.kubernetes_version,
-        "Agent": status.agent_version,
-        "Pod CIDRs": ", ".join(status.figures.pod_cidrs),
-        "Service CIDRs": ", ".join(status.figures.service_cidrs),
-    }.items():
-        print(f"{field + ':':17}{printable(value or '<none>')}")
-    _section(
+    print_fields(
+        {
+            "Name": name,
+            "Labels": _labels(member),
+            "Age": _since(meta.creation_timestamp),
+            "Suspended": "yes" if spec.suspended else "no",
+            "Deletion policy": spec.deletion_policy,
+            "Agent config": spec.config_map_name or "the default",
+            "Cluster ID": status.cluster_id,
+            "Kubernetes": status.kubernetes_version,
+            "Agent": status.agent_version,
+            "Pod CIDRs": ", ".join(status.figures.pod_cidrs),
+            "Service CIDRs": ", ".join(status.figures.service_cidrs),
+        }
+    )
+    print_section(
         ("CONDITION", "STATUS", "SINCE", "REASON", "MESSAGE"),
         [
             (c.type, c.status, _since(c.last_transition_time), c.reason, c.message)
             for c in status.conditions
         ],
     )
-    _section(
+    print_section(
         ("KIND", "STATE", "OBJECTS", "MESSAGE"),
         [(k.name, k.state, _count(member, k.name), k.message) for k in status.kinds],
     )
-    _section(
+    print_section(
         ("EVENT", "AGE", "MESSAGE"),
         [(event.reason, _since(event.last_timestamp), event.message) for event in events],
     )
     _require(running)
+    if any(kind.name == "serviceexports" for kind in status.kinds):
+        # Other members' descriptions need not wait for gRPC to load.
+        from muster_cli.client import Fleet
+        from muster_cli.services.describing import describe_member
+
+        fleet = Fleet(target.kubeconfig, target.context, hub_address=hub_address)
+        await describe_member(fleet, name)
 
 
 def _require(running: bool) -> None:
@@ -136,15 +144,6 @@ async def _events(client: Client, member: MemberCluster) -> list[Event]:
             return []
         raise
     return sorted(found, key=lambda event: event.metadata.name)[-_EVENTS:]
-
-
-def _section(headers: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> None:
-    if rows:
-        print()
-    table = Table(headers, sys.stdout)
-    for row in rows:
-        table.add(row)
-    table.flush()
 
 
 def _count(member: MemberCluster, kind: str) -> str:

@@ -3,11 +3,11 @@
 Any string field may turn out to be bytes, so each passes through `printable` before it is joined.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from muster_cli.output.text import age, printable
+from muster_cli.output.text import SAMPLE_SIZE, age, pairs, printable, sampled
 from muster_proto import kinds
 from muster_proto import objects_pb2 as objects
 from muster_proto.kinds import Kind, Reported
@@ -19,7 +19,6 @@ _Workload = objects.Deployment | objects.StatefulSet | objects.DaemonSet
 _NONE = "<none>"
 _UNKNOWN = "<unknown>"
 _UNSET = "<unset>"
-_SAMPLE_SIZE = 3
 _ROLE_PREFIX = "node-role.kubernetes.io/"
 _ROLE_LABEL = "kubernetes.io/role"
 
@@ -72,7 +71,7 @@ def _service(service: objects.Service, now: float) -> list[str]:
 
 
 def _service_wide(service: objects.Service) -> list[str]:
-    return [_joined(_pairs(service.spec.selector)) or _NONE]
+    return [_joined(pairs(service.spec.selector)) or _NONE]
 
 
 def _service_port(port: objects.ServicePort) -> str:
@@ -98,12 +97,12 @@ def _endpoints(endpoints: objects.Endpoints, now: float) -> list[str]:
     sample: list[str] = []
     total = 0
     for subset in endpoints.subsets:
-        ips = [printable(address.ip) for address in subset.addresses[:_SAMPLE_SIZE]]
-        ports = subset.ports[:_SAMPLE_SIZE]
+        ips = [printable(address.ip) for address in subset.addresses[:SAMPLE_SIZE]]
+        ports = subset.ports[:SAMPLE_SIZE]
         sample += [_host_port(ip, port.port) for port in ports for ip in ips] if ports else ips
         total += len(subset.addresses) * max(len(subset.ports), 1)
     # kubectl leaves the cell blank when there are addresses but none is ready.
-    return [_sampled(sample, total) if endpoints.subsets else _NONE, _age(endpoints, now)]
+    return [sampled(sample, total) if endpoints.subsets else _NONE, _age(endpoints, now)]
 
 
 def _host_port(ip: str, port: int) -> str:
@@ -115,8 +114,8 @@ def _endpoint_slice(endpoint_slice: objects.EndpointSlice, now: float) -> list[s
     addresses = [address for e in endpoint_slice.endpoints for address in e.addresses]
     return [
         printable(endpoint_slice.address_type),
-        _sampled(ports, len(ports)) or _UNSET,
-        _sampled(addresses, len(addresses)) or _UNSET,
+        sampled(ports, len(ports)) or _UNSET,
+        sampled(addresses, len(addresses)) or _UNSET,
         _age(endpoint_slice, now),
     ]
 
@@ -187,7 +186,7 @@ def _daemon_set(daemon_set: objects.DaemonSet, now: float) -> list[str]:
         status.updated_number_scheduled,
         status.number_available,
     )
-    nodes = _joined(_pairs(daemon_set.spec.template.spec.node_selector)) or _NONE
+    nodes = _joined(pairs(daemon_set.spec.template.spec.node_selector)) or _NONE
     return [*map(str, counts), nodes, _age(daemon_set, now)]
 
 
@@ -198,7 +197,7 @@ def _containers(workload: _Workload) -> list[str]:
 
 def _containers_and_selector(workload: _Workload) -> list[str]:
     selector = workload.spec.selector
-    terms = [(pair.partition("=")[0], pair) for pair in _pairs(selector.match_labels)]
+    terms = [(pair.partition("=")[0], pair) for pair in pairs(selector.match_labels)]
     for each in selector.match_expressions:
         key, values = printable(each.key), _joined(sorted(map(printable, each.values)))
         wordings = {"In": f"{key} in ({values})", "NotIn": f"{key} notin ({values})", "Exists": key}
@@ -207,14 +206,22 @@ def _containers_and_selector(workload: _Workload) -> list[str]:
     return [*_containers(workload), _joined(ordered) or _NONE]
 
 
+def _service_export(export: objects.ServiceExport, now: float) -> list[str]:
+    conditions = {c.type: c for c in export.status.conditions}
+
+    def cell(type_: str, fine: str) -> str:
+        if (found := conditions.get(type_)) is None:
+            return _UNKNOWN
+        reason = printable(found.reason) if found.status != fine else ""
+        return printable(found.status) + (reason and f"({reason})")
+
+    verdicts = cell("Valid", "True"), cell("Ready", "True"), cell("Conflict", "False")
+    return [*verdicts, _age(export, now)]
+
+
 def _other(other: objects.Other, now: float) -> list[str]:
     conditions = (f"{printable(c.type)}={printable(c.status)}" for c in other.status.conditions)
     return [_joined(conditions) or _NONE, _age(other, now)]
-
-
-def _pairs(mapping: Mapping[str, str]) -> list[str]:
-    # Protobuf cannot look up a key that is not UTF-8, and no API server accepts one.
-    return sorted(f"{key}={printable(mapping[key])}" for key in mapping if isinstance(key, str))
 
 
 def _age(obj: Reported, now: float) -> str:
@@ -228,11 +235,6 @@ def _first(items: Sequence[str]) -> str:
 
 def _joined(items: Iterable[str]) -> str:
     return ",".join(map(printable, items))
-
-
-def _sampled(items: Sequence[str], total: int) -> str:
-    text = _joined(items[:_SAMPLE_SIZE])
-    return f"{text} + {total - _SAMPLE_SIZE} more..." if total > _SAMPLE_SIZE else text
 
 
 @dataclass(frozen=True)

@@ -87,11 +87,11 @@ def _sorted_map(entries: Mapping[str, Any], convert: Callable[[Any], object]) ->
 
 
 def _time(time: objects.Time) -> str | None:
-    return _rfc3339(seconds) if (seconds := time.seconds) else None
+    return rfc3339(seconds) if (seconds := time.seconds) else None
 
 
 @lru_cache(maxsize=256)  # The times within one object mostly repeat.
-def _rfc3339(seconds: int) -> str | None:
+def rfc3339(seconds: int) -> str | None:
     try:
         return (_EPOCH + timedelta(0, seconds)).isoformat() + "Z"
     except OverflowError:  # The format has no year past 9999.

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 from muster_cli import progress
 
-_OWN_LINES = 10
+OWN_LINES = 10
 
 
 class GapTeller:
     """Speaks only of what has changed since it last did."""
 
-    def __init__(self) -> None:
+    def __init__(self, things: str = "rows") -> None:
+        self._things = things
         self._told: Mapping[str, str] = {}
         self._interrupted = False
 
@@ -26,9 +27,9 @@ class GapTeller:
             if self._told.get(member) != reason:
                 by_reason.setdefault(reason, []).append(member)
         for reason, members in by_reason.items():
-            for member in members[:_OWN_LINES]:
-                progress.warn(f"{member} {reason}. Its rows may be old or missing")
-            if rest := members[_OWN_LINES:]:
+            for member in members[:OWN_LINES]:
+                progress.warn(f"{member} {reason}. Its {self._things} may be old or missing")
+            if rest := members[OWN_LINES:]:
                 progress.warn(f"The same goes for {', '.join(rest)}")
         if recovered := sorted(self._told.keys() - gaps.keys()):
             progress.note(f"No longer in doubt: {', '.join(recovered)}")

@@ -24,6 +24,14 @@ class View:
     def format(self) -> Format | None:
         return "json" if self.output == "json" else "yaml" if self.output == "yaml" else None
 
+    @property
+    def event_header(self) -> list[str]:
+        # As wide as MODIFIED, so that a watch's columns do not move.
+        return ["EVENT   "] * self.watch
+
+    def namespace(self, chosen: str) -> str:
+        return "" if self.all_namespaces else chosen
+
 
 class Printer:
     def __init__(self, kind: Kind[Reported], view: View) -> None:
@@ -31,8 +39,7 @@ class Printer:
         self._wide = view.output == "wide"
         self._namespaces = view.all_namespaces and kind.namespaced
         self._list = ListWriter(view.format, sys.stdout) if view.format and not view.watch else None
-        # As wide as MODIFIED, so that a watch's columns do not move.
-        first = [*(["EVENT   "] * view.watch), "MEMBER", *(["NAMESPACE"] * self._namespaces)]
+        first = [*view.event_header, "MEMBER", *(["NAMESPACE"] * self._namespaces)]
         self._table = Table([*first, *columns.headers(kind, self._wide)], sys.stdout, view.headers)
 
     def add(self, batch: Batch[Reported]) -> None:

@@ -1,5 +1,9 @@
 """Values from clusters, as text for a terminal."""
 
+from collections.abc import Mapping, Sequence
+
+SAMPLE_SIZE = 3
+
 _MINUTE = 60
 _HOUR = 60 * _MINUTE
 _DAY = 24 * _HOUR
@@ -30,6 +34,16 @@ def printable(text: str | bytes) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def pairs(mapping: Mapping[str, str]) -> list[str]:
+    # Protobuf cannot look up a key that is not UTF-8, and no API server accepts one.
+    return sorted(f"{key}={printable(mapping[key])}" for key in mapping if isinstance(key, str))
+
+
+def sampled(items: Sequence[str], total: int, size: int = SAMPLE_SIZE) -> str:
+    text = ",".join(map(printable, items[:size]))
+    return f"{text} + {total - size} more..." if total > size else text
 
 
 def age(seconds: float) -> str:

@@ -1,0 +1,1 @@
+"""Multi-cluster services, as `get`, `describe` and the dashboard show them."""

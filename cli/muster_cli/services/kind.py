@@ -1,0 +1,13 @@
+"""The names of ServiceImport. The hub merges these itself, so the inventory has none."""
+
+from muster_proto.kinds import Kind
+from muster_proto.objects_pb2 import Other
+
+SERVICE_IMPORTS = Kind(
+    Other,
+    "ServiceImport",
+    "serviceimports",
+    ("svcim", "svcimport"),
+    group="multicluster.x-k8s.io",
+    versions=("v1beta1",),
+)

@@ -14,8 +14,10 @@ from playwright.async_api import expect
 
 from muster_cli.client import Change
 from muster_cli.local import samples
+from muster_cli.ui.routes import VIEWS
 from muster_cli.ui.server import serving
 from muster_kube.conditions import Verdict
+from muster_kube.resource import Resource
 from tests.harness import bundles, standin
 from tests.harness.accounts import create_account
 from tests.harness.browser import INSTALL_SECONDS, chromium, find_chromium
@@ -52,7 +54,8 @@ async def edge(fleet_clusters, tmp_path_factory):
     hub, *members = fleet_clusters
     async with Fleet(tmp_path_factory.mktemp("ui"), hub, members) as fleet:
         await fleet.start()
-        yield await fleet.member().join("--label", "env=prod", "--allow-namespace", "default")
+        grants = "--allow-namespace", "default", "--enable-services"
+        yield await fleet.member().join("--label", "env=prod", *grants)
 
 
 async def start_ui(fleet, *args, env=None):
@@ -216,6 +219,35 @@ async def test_a_bundle_is_followed_from_the_list_down_to_its_objects(page, ui, 
     await expect(rows(page)).to_have_count(0)
 
 
+async def test_a_service_is_followed_from_the_list_to_its_own_page(page, ui, edge):
+    namespace, app = await edge.namespace(), {"app": "web"}
+    await enter(page, ui)
+    await page.get_by_role("link", name="Services").click()
+    await expect(page.get_by_text("No service is exported yet")).to_be_visible()
+    export = samples.service_export("web", namespace)
+    for manifest in (
+        samples.service("web", namespace),
+        samples.pod("web-0", namespace, labels=app),
+        export | {"spec": {"exportedAnnotations": {"note": MARKUP}}},
+    ):
+        await samples.create(edge.client, manifest)
+    await expect(rows(page)).to_have_text(
+        [f"{namespace}/web✓ServingClusterSetIP80/TCP✓{edge.name} 1/1✓1 Ready"]
+    )
+    for key in ("/", "Tab", "Tab", "Enter"):
+        await page.keyboard.press(key)
+    await expect(page).to_have_url(link(ui, f"service?namespace={namespace}&name=web"))
+    await expect(page.locator("dl")).to_contain_text(f"note={MARKUP}")
+    assert await page.locator("main img").count() == 0
+
+    await samples.create(edge.client, samples.pod("web-0", namespace, state="CrashLoopBackOff"))
+    await expect(rows(page)).to_have_text([f"{edge.name}✕0/1", f"{edge.name}✓Ready"])
+    await expect(page.get_by_text("No ready endpoints")).to_be_visible()
+    await edge.client.delete(Resource.of(export), "web", namespace)
+    await expect(page.get_by_text("No export of it is known")).to_be_visible()
+    await expect(page.get_by_role("table")).to_have_count(0)
+
+
 async def test_without_the_right_to_read_bundles_the_rest_still_works(page, edge, tmp_path):
     viewer = await edge.fleet.client.request(
         "GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/muster-viewer"
@@ -260,8 +292,8 @@ async def test_only_its_own_page_with_the_token_is_answered(page, ui):
 
     assert await status(bearer) == 200
     assert await status(bearer, method="POST") == 405
-    for path in ("/api/fleet", "/api/member", "/api/search", "/api/bundles", "/api/bundle"):
-        assert await status({}, path) == 401
+    for view in VIEWS:
+        assert await status({}, f"/api/{view}") == 401
     assert await status({"Authorization": "Bearer wröng"}) == 401
     for foreign in (
         {"Host": f"rebound.example:{address.port}"},
@@ -381,6 +413,26 @@ async def test_a_bundle_on_a_thousand_members_shows_its_one_failure(page, thousa
         await page.get_by_label("Filter members").fill("ready edge-099")
         await expect(rows(page)).to_have_count(10)
     assert thousand.asked_for_objects == {"edge-0900"}
+
+
+async def test_many_services_show_trouble_first_and_name_the_exporter_in_trouble(page, thousand):
+    fine = [standin.service(f"a{n:03}", standin.exporter("edge-0000", 1, 1)) for n in range(200)]
+    exporters = [standin.exporter(name, 2, 2) for name in thousand.members]
+    exporters[900] |= {"withdrawn": True, "gap": "is out of contact"}
+    troubled = standin.service("web", *exporters, conflict_reason="PortConflict", warning=MARKUP)
+    thousand.export(*fine)
+    async with serving(thousand, 0) as url:
+        await enter(page, url, "services")
+        await expect(rows(page)).to_have_count(100)
+        await page.get_by_role("link", name="shop/a049").press("ArrowDown")
+        thousand.export(*fine, troubled, unheard=["edge-0007"])
+        for text in ("PortConflict", MARKUP, "edge-0900 2/2 withdrawn", "996 more"):
+            await expect(rows(page).first).to_contain_text(text)
+        await expect(page.locator(".notice li")).to_contain_text(["edge-0007", "edge-0900"])
+        await expect(page.get_by_role("link", name="shop/a050")).to_be_focused()
+        assert await page.locator("main img").count() == 0
+        await page.get_by_label("Filter services").fill("conflict edge-0999")
+        await expect(rows(page)).to_have_count(1)
 
 
 @contextlib.asynccontextmanager

@@ -1,7 +1,7 @@
 """The views, in the order of the navigation bar."""
 
 from muster_cli.ui.events import Feed
-from muster_cli.ui.feeds import bundle, bundles, fleet, member, search
+from muster_cli.ui.feeds import bundle, bundles, fleet, member, search, service, services
 
 # The page at #/NAME is static/views/NAME.js, and /api/NAME feeds it.
 VIEWS: dict[str, Feed] = {
@@ -9,5 +9,7 @@ VIEWS: dict[str, Feed] = {
     "member": member.feed,
     "bundles": bundles.feed,
     "bundle": bundle.feed,
+    "services": services.feed,
+    "service": service.feed,
     "search": search.feed,
 }

@@ -1,4 +1,4 @@
-// How a bundle stands on members and objects. The other end of feeds/polling.py is here too.
+// How a delivery stands on members and objects. The other end of feeds/polling.py is here too.
 
 import { h } from "./dom.js";
 import { badge, count, mark, number } from "./parts.js";
@@ -33,21 +33,27 @@ export function catchUp(known, { changed, gone }, first) {
   for (const [key, value] of Object.entries(changed)) known.set(key, value);
 }
 
+const ranked = (states) =>
+  Object.entries(states).sort(([one], [other]) => rank(other) - rank(one));
+const wordsOf = ([state, members]) => `${number(members)} ${state}`;
+
+export const tally = (states, live) =>
+  ranked(states).map((share) => badge(toneOf(share[0], live), wordsOf(share)));
+
 // `states` counts members. Every state gets a cell, so one failure in a thousand still shows.
 export function progress(states, live) {
-  const shares = Object.entries(states).sort(([one], [other]) => rank(other) - rank(one));
+  const shares = ranked(states);
   const total = shares.reduce((sum, [, members]) => sum + members, 0);
   const cells = shares.map(([state, members]) =>
     Array.from({ length: Math.max(1, Math.round((members / total) * CELLS)) }, () =>
       mark(toneOf(state, live)),
     ),
   );
-  const words = shares.map(([state, members]) => `${number(members)} ${state}`);
-  const label = `${count(total, "member")}: ${words.join(", ")}`;
+  const label = `${count(total, "member")}: ${shares.map(wordsOf).join(", ")}`;
   return h(
     "div",
     { class: "shares" },
     h("span", { class: "cells", role: "img", "aria-label": label }, cells),
-    shares.map(([state], index) => badge(toneOf(state, live), words[index])),
+    tally(states, live),
   );
 }

@@ -26,6 +26,10 @@ export const chips = (texts) => texts.map((text) => h("span", { class: "chip" },
 export const muted = (...children) => h("span", { class: "muted" }, children);
 export const staleTag = (why) => h("span", { class: "tag", title: why }, "stale");
 export const memberLink = (name) => h("a", { href: linkTo("member", { name }) }, name);
+export const fact = ([name, value]) => [
+  h("dt", {}, name),
+  h("dd", {}, value.length ? value : "–"),
+];
 
 export function stateBadge(state, live) {
   const [tone, text] = STATES[state];

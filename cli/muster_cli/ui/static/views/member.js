@@ -7,6 +7,7 @@ import {
   badge,
   card,
   chips,
+  fact,
   mark,
   muted,
   number,
@@ -83,5 +84,3 @@ function kindsTable(member, kinds) {
   );
   return table("Kinds", ["Kind", "Objects", "State"], rows);
 }
-
-const fact = ([name, value]) => [h("dt", {}, name), h("dd", {}, value.length ? value : "–")];

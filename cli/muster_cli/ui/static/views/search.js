@@ -1,12 +1,12 @@
 // Searches the inventory. Submitting only changes the address, so each search has a link.
 
 import { h, update } from "../dom.js";
+import { gapsNotice } from "../gaps.js";
 import { linkTo } from "../links.js";
 import { badge, count, memberLink, number, row, staleTag, table } from "../parts.js";
 
 export const label = "Search";
 
-const NAMED_GAPS = 10;
 const KINDS = [
   "pods",
   "deployments",
@@ -52,7 +52,7 @@ export function open(params) {
     update(
       results,
       h("h2", {}, tally(latest, rows.size)),
-      gaps.size > 0 && gapsNotice([...gaps]),
+      gapsNotice([...gaps]),
       rows.size > 0 && table("Objects", ["MEMBER", ...latest.headers, ""], body),
     );
   }
@@ -121,28 +121,6 @@ function tally({ total, following }, shown) {
   if (total > shown)
     return `${first} of ${count(total, "object")}. Narrow the search to see the rest.`;
   return total ? count(total, "object") : "Nothing matches";
-}
-
-function gapsNotice(gaps) {
-  const list = (some) =>
-    h(
-      "ul",
-      {},
-      some.map(([name, why]) => h("li", { "data-key": name }, memberLink(name), ` ${why}`)),
-    );
-  const rest = gaps.slice(NAMED_GAPS);
-  return h(
-    "div",
-    { class: "notice", "data-key": "gaps" },
-    h(
-      "strong",
-      {},
-      `The hub cannot vouch for ${count(gaps.length, "member")}. Rows may be old or missing.`,
-    ),
-    list(gaps.slice(0, NAMED_GAPS)),
-    rest.length > 0 &&
-      h("details", {}, h("summary", {}, `${number(rest.length)} more`), list(rest)),
-  );
 }
 
 function resultRow(key, { member, cells, unhealthy }, doubt) {

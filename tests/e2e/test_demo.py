@@ -53,6 +53,8 @@ async def test_the_demo_gives_its_tour_stays_up_and_leaves_nothing_after_ctrl_c(
             row[:1] + row[2:] for row in rows
         ]
     assert ["MODIFIED", "member-1", "web-0", "0/1", "CrashLoopBackOff"] in [r[:5] for r in rows]
+    [web] = [row for row in rows if row[:3] == ["shop", "web", "ClusterSetIP"]]
+    assert re.fullmatch(r"80/TCP member-1=[23]/3,member-2=3/3 \d/3 <none> \w+", " ".join(web[3:]))
     assert re.search(
         r"delivered +Hello from member-2 in us\n"
         r"edited +Edited by hand\n"

@@ -49,9 +49,11 @@ async def _tour(fleet: LocalFleet) -> None:
     for cluster in fleet.members:
         _heading(f"Join {cluster.name}" + (", which has no pods" * (cluster is fleet.members[2])))
         await fleet.join(cluster)
+    await fleet.export()  # Early, so that the tour need not wait for the imports.
     await _show(fleet, "members")
     await _show(fleet, "get", "pods", "-A")
     await _show_a_change(fleet)
+    await _show_a_service(fleet)
     await _show_a_bundle(fleet)
     await _show_a_repair(fleet)
 
@@ -92,6 +94,12 @@ async def _show_a_change(fleet: LocalFleet) -> None:
         if watch.returncode is None:
             watch.kill()
         await watch.wait()
+
+
+async def _show_a_service(fleet: LocalFleet) -> None:
+    name, namespace = samples.EXPORTED
+    _heading(f"Two members have a ServiceExport for {namespace}/{name}, and all three import it")
+    await _show(fleet, "get", "serviceimports", "-A")
 
 
 async def _show_a_bundle(fleet: LocalFleet) -> None:
@@ -140,6 +148,8 @@ export KUBECONFIG={shlex.quote(str(fleet.kubeconfig))} PATH={path}:"$PATH"
 muster ui --open &
 muster top
 muster describe member-1
+muster describe serviceimport/web -n shop
+kubectl --context member-3 -n shop get serviceimports,services,endpointslices
 muster get pods -A -l app=web -o wide
 muster get services -A --member member-2 -o json
 muster suspend member-2 && muster get nodes; muster resume member-2

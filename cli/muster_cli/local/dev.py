@@ -25,6 +25,7 @@ async def up(directory: Path, *, members: int, bare: bool) -> None:
                 await fleet.start_hub()
                 for cluster in fleet.members:
                     await fleet.join(cluster)
+                await fleet.export()
         except BaseException:
             await fleet.processes.stop_all()
             raise

@@ -52,11 +52,20 @@ class LocalFleet:
         progress.done(f"{', '.join(self.planes.clusters)} are up on loopback")
 
     async def fill(self) -> None:
-        """Every third member stays empty, as a new cluster is."""
         for index, cluster in enumerate(self.members):
-            if index % 3 != 2:
+            if _has_samples(index):
                 async with Client(cluster.target) as client:
                     await samples.populate(client, index)
+
+    async def export(self) -> None:
+        """Must follow `join`, which installs the CRD. An empty member only imports the service."""
+        name, namespace = samples.EXPORTED
+        for index, cluster in enumerate(self.members):
+            async with Client(cluster.target) as client:
+                if _has_samples(index):
+                    await samples.create(client, samples.service_export(name, namespace))
+                else:
+                    await samples.create(client, samples.namespace(namespace))
 
     async def start_hub(self) -> None:
         address, account = f"127.0.0.1:{free_port()}", self._account("hub")
@@ -75,7 +84,7 @@ class LocalFleet:
         name, account = cluster.name, self._account(cluster.name)
         region = "eu" if self.members.index(cluster) % 2 == 0 else "us"
         command = ["join", name, "--member-context", name, "--label", f"region={region}"]
-        command += ["--allow-namespace", "default"]
+        command += ["--allow-namespace", "default", "--enable-services"]
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.run(*command, "--external", *_writing(account)))
             while not account.exists():
@@ -115,6 +124,11 @@ class LocalFleet:
 
     def _account(self, cluster: str) -> Path:
         return self.planes.state / f"{cluster}.kubeconfig"
+
+
+def _has_samples(index: int) -> bool:
+    """Every third member stays empty, as a new cluster is."""
+    return index % 3 != 2
 
 
 def _writing(account: Path) -> Sequence[str]:

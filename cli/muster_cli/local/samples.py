@@ -12,6 +12,8 @@ from muster_kube.resource import Manifest, Resource
 
 State = Literal["Running", "CrashLoopBackOff", "Pending"]
 
+EXPORTED = ("web", "shop")
+
 _NODES = 3
 _PORT = 8080
 
@@ -140,6 +142,14 @@ def service(
             "selector": {"app": name} if selector is None else dict(selector),
             "ports": [{"name": "http", "port": port, "targetPort": _PORT}],
         },
+    }
+
+
+def service_export(name: str, namespace: str = "default") -> dict[str, Any]:
+    return {
+        "apiVersion": "multicluster.x-k8s.io/v1beta1",
+        "kind": "ServiceExport",
+        "metadata": {"name": name, "namespace": namespace},
     }
 
 

@@ -7,7 +7,7 @@ import yaml
 
 from muster_cli.install.credentials import write_kubeconfig
 from muster_cli.install.hub import HUB
-from muster_cli.install.installation import OPTIONS_ANNOTATION
+from muster_cli.install.installation import OPTIONS_ANNOTATION, only
 from muster_cli.install.member import AGENT
 from muster_hub.api import MemberCluster
 from muster_kube.models import Namespace, Secret
@@ -78,6 +78,11 @@ async def kubectl(find_programs, own_cluster, tmp_path):
         ("member", "join edge --external --allow-apply", {"external": True, "allowApply": True}),
         (
             "member",
+            "join edge --external --enable-services",
+            {"external": True, "enableServices": True},
+        ),
+        (
+            "member",
             "join edge --external --allow-namespace=shop --allow-namespace=web",
             {"external": True, "allowNamespaces": ["web", "shop", "web"]},
         ),
@@ -101,10 +106,13 @@ async def test_the_chart_and_the_command_give_the_same_objects(fleet, helm, char
         )
 
     printed = in_order(await fleet.muster(*command.split(), "--dry-run"))
-    [account] = (each for each in printed if each["kind"] == "ServiceAccount")
+    account = only(printed, "ServiceAccount")
     # Helm keeps a release's values itself.
     assert account["metadata"].pop("annotations").keys() == {OPTIONS_ANNOTATION}
-    assert in_order(await helm.chart("template", chart, values)) == printed
+    rendered = in_order(await helm.chart("template", chart, values))
+    notes = only(rendered, "ServiceAccount")["metadata"].pop("annotations", {})
+    assert all(note.startswith("definitions.muster.dev/") for note in notes)
+    assert rendered == printed
 
 
 @pytest.mark.parametrize(
@@ -212,9 +220,9 @@ async def test_a_fleet_is_made_with_no_command_and_outlives_its_releases(fleet, 
     assert member.log.count('"enrolled"') == 1
 
 
-@pytest.mark.parametrize("chart", ["hub", "member"])
-async def test_what_holds_the_fleets_state_is_safe_from_a_prune(helm, chart):
-    rendered = objects((await helm.chart("template", chart, PULLING)).out)
+@pytest.mark.parametrize(("chart", "values"), [("hub", {}), ("member", {"enableServices": True})])
+async def test_what_holds_the_fleets_state_is_safe_from_a_prune(helm, chart, values):
+    rendered = objects((await helm.chart("template", chart, PULLING | values)).out)
     lasting = [
         m for m in rendered.values() if m["kind"] in ("Namespace", "CustomResourceDefinition")
     ]

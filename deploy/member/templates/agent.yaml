@@ -33,5 +33,17 @@
 {{- if not .Values.allowApply -}}
   {{- $_ := unset $objects "ClusterRoleBinding/muster-agent-apply" -}}
 {{- end -}}
+{{- range $key, $object := $objects -}}
+  {{- if eq (get $object.metadata.labels "muster.dev/grant") "services" -}}
+    {{- $wanted := $.Values.enableServices -}}
+    {{- if eq $object.kind "CustomResourceDefinition" -}}
+      {{- $wanted = and $wanted (include "muster.ownsDefinition" (list $.Release $object)) -}}
+      {{- include "muster.trackDefinition" (list (get $objects "ServiceAccount/muster-agent") $object $wanted) -}}
+    {{- end -}}
+    {{- if not $wanted -}}
+      {{- $_ := unset $objects $key -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
 
 {{- include "muster.print" $objects }}

@@ -78,9 +78,6 @@ async def scene(fleet_clusters, tmp_path_factory):
             )
         )
         yield made
-        for member in (east, west):
-            exports = f"/apis/multicluster.x-k8s.io/v1beta1/namespaces/{namespace}/serviceexports"
-            await member.client.request("DELETE", exports)
 
 
 def rows(text):
@@ -193,7 +190,6 @@ async def test_a_watch_follows_endpoints_warnings_a_hub_restart_and_the_last_exp
 
     await scene.west.process.kill()
     await warned("show-west is out of contact")
-    await scene.west.patch(suspended=True)
     exports = f"/apis/multicluster.x-k8s.io/v1beta1/namespaces/{namespace}/serviceexports"
     await scene.east.client.request("DELETE", f"{exports}/db")
     await printed("DELETED")

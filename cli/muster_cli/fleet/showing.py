@@ -20,6 +20,7 @@ from muster_kube.conditions import find
 from muster_kube.errors import ApiError
 from muster_kube.kubeconfig import Target
 from muster_kube.models import Event
+from muster_proto.kinds import SERVICE_EXPORTS
 
 _SHOWN = (ConditionType.READY_TO_JOIN, ConditionType.JOINED, ConditionType.HEALTHY)
 _EVENTS = 12
@@ -85,7 +86,7 @@ async def describe(target: Target, name: str, hub_address: str | None) -> None:
         [(event.reason, _since(event.last_timestamp), event.message) for event in events],
     )
     _require(running)
-    if any(kind.name == "serviceexports" for kind in status.kinds):
+    if any(kind.name == SERVICE_EXPORTS.id for kind in status.kinds):
         # Other members' descriptions need not wait for gRPC to load.
         from muster_cli.client import Fleet
         from muster_cli.services.describing import describe_member

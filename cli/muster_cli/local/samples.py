@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from muster_kube.client import Client
 from muster_kube.errors import ApiError
 from muster_kube.resource import Manifest, Resource
+from muster_proto.kinds import SERVICE_EXPORTS
 
 State = Literal["Running", "CrashLoopBackOff", "Pending"]
 
@@ -147,8 +148,8 @@ def service(
 
 def service_export(name: str, namespace: str = "default") -> dict[str, Any]:
     return {
-        "apiVersion": "multicluster.x-k8s.io/v1beta1",
-        "kind": "ServiceExport",
+        "apiVersion": SERVICE_EXPORTS.api_version,
+        "kind": SERVICE_EXPORTS.name,
         "metadata": {"name": name, "namespace": namespace},
     }
 

@@ -262,6 +262,7 @@ _COLUMNS: dict[str, _Columns[Any]] = {
     kinds.ENDPOINT_SLICES.id: _Columns(
         ("ADDRESSTYPE", "PORTS", "ENDPOINTS", "AGE"), _endpoint_slice
     ),
+    kinds.SERVICE_EXPORTS.id: _Columns(("VALID", "READY", "CONFLICT", "AGE"), _service_export),
     kinds.NODES.id: _Columns(
         ("STATUS", "ROLES", "AGE", "VERSION"),
         _node,

@@ -1,6 +1,6 @@
 """The names of ServiceImport. The hub merges these itself, so the inventory has none."""
 
-from muster_proto.kinds import Kind
+from muster_proto.kinds import SERVICE_EXPORTS, Kind
 from muster_proto.objects_pb2 import Other
 
 SERVICE_IMPORTS = Kind(
@@ -8,6 +8,6 @@ SERVICE_IMPORTS = Kind(
     "ServiceImport",
     "serviceimports",
     ("svcim", "svcimport"),
-    group="multicluster.x-k8s.io",
-    versions=("v1beta1",),
+    group=SERVICE_EXPORTS.group,
+    versions=SERVICE_EXPORTS.versions,
 )

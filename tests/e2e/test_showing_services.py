@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 import yaml
@@ -15,6 +16,8 @@ from tests.harness.accounts import create_account
 from tests.harness.asking import client_of
 from tests.harness.fleet import Fleet, Member
 from tests.harness.waiting import eventually
+
+NODE = "showing"
 
 
 @dataclass
@@ -52,11 +55,14 @@ async def scene(fleet_clusters, tmp_path_factory):
         )
         namespace = await east.namespace()
         fleet.namespaces.append((west.client, namespace))
-        app = {"app": "web"}
+        # The EndpointSlice controller skips a pod whose node does not exist.
+        for index, member in enumerate((east, west)):
+            await samples.create(member.client, samples.node(NODE, pod_cidr=f"10.{index}.1.0/24"))
+        pod = partial(samples.pod, namespace=namespace, labels={"app": "web"}, node=NODE)
         for manifest in (
             samples.service("web", namespace),
-            samples.pod("web-0", namespace, labels=app, ip="10.0.1.10"),
-            samples.pod("web-1", namespace, labels=app, ip="10.0.1.11"),
+            pod("web-0", ip="10.0.1.10"),
+            pod("web-1", ip="10.0.1.11"),
             samples.service_export("web", namespace),
             samples.service("db", namespace, port=5432),
             samples.service_export("db", namespace) | {"spec": {"exportedLabels": {"tier": "db"}}},
@@ -65,7 +71,7 @@ async def scene(fleet_clusters, tmp_path_factory):
         for manifest in (
             samples.namespace(namespace),
             samples.service("web", namespace, port=81),
-            samples.pod("web-0", namespace, labels=app, ip="10.1.1.10", state="CrashLoopBackOff"),
+            pod("web-0", ip="10.1.1.10", state="CrashLoopBackOff"),
             samples.service_export("web", namespace),
             samples.service_export("lonely", namespace),
         ):
@@ -78,6 +84,8 @@ async def scene(fleet_clusters, tmp_path_factory):
             )
         )
         yield made
+        for member in (east, west):
+            await member.client.request("DELETE", f"/api/v1/nodes/{NODE}")
 
 
 def rows(text):

@@ -226,8 +226,9 @@ async def test_a_service_is_followed_from_the_list_to_its_own_page(page, ui, edg
     await expect(page.get_by_text("No service is exported yet")).to_be_visible()
     export = samples.service_export("web", namespace)
     for manifest in (
+        samples.node("serving"),
         samples.service("web", namespace),
-        samples.pod("web-0", namespace, labels=app),
+        samples.pod("web-0", namespace, labels=app, node="serving"),
         export | {"spec": {"exportedAnnotations": {"note": MARKUP}}},
     ):
         await samples.create(edge.client, manifest)
@@ -246,6 +247,7 @@ async def test_a_service_is_followed_from_the_list_to_its_own_page(page, ui, edg
     await edge.client.delete(Resource.of(export), "web", namespace)
     await expect(page.get_by_text("No export of it is known")).to_be_visible()
     await expect(page.get_by_role("table")).to_have_count(0)
+    await edge.client.request("DELETE", "/api/v1/nodes/serving")
 
 
 async def test_without_the_right_to_read_bundles_the_rest_still_works(page, edge, tmp_path):

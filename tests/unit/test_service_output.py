@@ -117,6 +117,14 @@ def test_a_cause_is_told_once_however_many_services_it_troubles(capsys):
     ]
 
 
+def test_an_importer_that_is_away_is_named_unless_it_is_in_doubt_already():
+    away = [{"member": name, "state": "Waiting", "message": "away"} for name in ("north", "west")]
+    standing = service("web", exporter("west", 1, 1, gap=AWAY), importers=away)
+    assert wording.warnings_of(imports(standing)) == [
+        "shop/web: the import on north may be old or missing: away"
+    ]
+
+
 @pytest.mark.parametrize(("member", "has_failed"), [("north", True), ("east", False)])
 def test_a_members_description_has_only_its_own_failures(member, has_failed, capsys):
     standing = service("web", exporter("east", 1, 1), importers=[REFUSED], warning="a\x1b[2J")

@@ -12,7 +12,7 @@ HEADERS = ("TYPE", "PORT(S)", "ENDPOINTS", "IMPORTERS", "CONFLICT", "AGE")
 WIDE_HEADERS = ("IP FAMILIES", "AFFINITY", "LABELS")
 
 _NAMED_EXPORTERS = 4
-_READY, _FAILED = "Ready", "Failed"
+_READY, _FAILED, _WAITING = "Ready", "Failed", "Waiting"
 
 
 def name_of(standing: ImportStanding) -> str:
@@ -83,10 +83,16 @@ def gaps_of(imports: Imports) -> dict[str, str]:
 
 def warnings_of(imports: Imports) -> list[str]:
     """One cause often troubles every service, so each is said once."""
+    gaps = gaps_of(imports)
     troubled: dict[str, list[str]] = {}
     for name, standing in imports.services.items():
         failures = (f"{e.member} failed to import it: {e.message}" for e in failures_of(standing))
-        for text in filter(None, (standing.service.warning, *failures)):
+        absences = (
+            f"the import on {e.member} may be old or missing: {e.message}"
+            for e in standing.importers
+            if e.state == _WAITING and e.member not in gaps
+        )
+        for text in filter(None, (standing.service.warning, *failures, *absences)):
             troubled.setdefault(text, []).append(name)
     return [f"{sampled(names, len(names))}: {text}" for text, names in troubled.items()]
 

@@ -27,7 +27,7 @@ def get(
             metavar="KIND", help="Such as pods, svc or deploy.", autocompletion=completion.kinds
         ),
     ],
-    name: Annotated[str, typer.Argument(metavar="[NAME]", show_default=False)] = "",
+    name: Annotated[str, typer.Argument(metavar="NAME", show_default=False)] = "",
     namespace: Namespace = None,
     all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A")] = False,
     selector: Annotated[str, typer.Option("--selector", "-l", help="A label selector.")] = "",

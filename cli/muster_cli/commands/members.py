@@ -48,7 +48,7 @@ def describe(
         ),
     ],
     service: Annotated[
-        str, typer.Argument(metavar="[SERVICE]", help="After serviceimport.", show_default=False)
+        str, typer.Argument(metavar="SERVICE", help="After serviceimport.", show_default=False)
     ] = "",
     namespace: Namespace = None,
     hub_address: HubAddress = None,

@@ -52,8 +52,8 @@ class Deliveries:
     def accept(self, parcel: Parcel) -> None:
         if not is_service(parcel.name):
             self._bundles.accept(parcel)
-        elif self._imports:
-            self._imports.accept(parcel)
+        elif self._imports and not self._imports.accept(parcel):
+            self.on_reopen()
 
     def depart(self) -> None:
         """Bundles' objects stay. Imports go, since nothing would keep their endpoints true."""

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from muster_proto import services_pb2 as muster__proto_dot_services__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bmuster_proto/delivery.proto\x12\x0fmuster.delivery\x1a\x1bmuster_proto/services.proto\"\xdc\x01\n\x06Parcel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\t\x12\x0f\n\x07objects\x18\x04 \x03(\x0c\x12\r\n\x05\x61\x64opt\x18\x05 \x01(\x08\x12\x0e\n\x06paused\x18\x06 \x01(\x08\x12\x11\n\twithdrawn\x18\x07 \x01(\x08\x12%\n\x05prune\x18\x08 \x01(\x0b\x32\x16.muster.delivery.Prune\x12\x11\n\tas_before\x18\t \x01(\x08\x12)\n\x08imported\x18\n \x01(\x0b\x32\x17.muster.delivery.Import\"t\n\x06Import\x12)\n\x07service\x18\x01 \x01(\x0b\x32\x18.muster.services.Service\x12\x0e\n\x06slices\x18\x02 \x03(\x0c\x12\x0c\n\x04kept\x18\x03 \x03(\x06\x12\x0e\n\x06spared\x18\x04 \x03(\t\x12\x11\n\tcontinues\x18\x05 \x01(\x08\"A\n\x05Prune\x12\x11\n\trevisions\x18\x01 \x03(\t\x12\x12\n\neverything\x18\x02 \x01(\x08\x12\x11\n\tprotected\x18\x03 \x01(\x08\"V\n\x08Receipts\x12*\n\x08receipts\x18\x01 \x03(\x0b\x32\x18.muster.delivery.Receipt\x12\x0c\n\x04gone\x18\x02 \x03(\t\x12\x10\n\x08\x63omplete\x18\x03 \x01(\x08\"\x83\x01\n\x07Receipt\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\t\x12\x11\n\twithdrawn\x18\x04 \x01(\x08\x12(\n\x07results\x18\x05 \x03(\x0b\x32\x17.muster.delivery.Result\x12\x0f\n\x07sources\x18\x06 \x03(\t\"\xdd\x01\n\x06Result\x12\x0e\n\x06object\x18\x01 \x01(\t\x12,\n\x05state\x18\x02 \x01(\x0e\x32\x1d.muster.delivery.Result.State\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x83\x01\n\x05State\x12\x0f\n\x0bPROGRESSING\x10\x00\x12\t\n\x05READY\x10\x01\x12\n\n\x06\x46\x41ILED\x10\x02\x12\x0c\n\x08\x43ONFLICT\x10\x03\x12\r\n\tCONTESTED\x10\x04\x12\n\n\x06\x43USTOM\x10\x05\x12\n\n\x06PAUSED\x10\x06\x12\x0c\n\x08\x44\x45LETING\x10\x07\x12\x0f\n\x0bLEFT_BEHIND\x10\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bmuster_proto/delivery.proto\x12\x0fmuster.delivery\x1a\x1bmuster_proto/services.proto\"\xdc\x01\n\x06Parcel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\t\x12\x0f\n\x07objects\x18\x04 \x03(\x0c\x12\r\n\x05\x61\x64opt\x18\x05 \x01(\x08\x12\x0e\n\x06paused\x18\x06 \x01(\x08\x12\x11\n\twithdrawn\x18\x07 \x01(\x08\x12%\n\x05prune\x18\x08 \x01(\x0b\x32\x16.muster.delivery.Prune\x12\x11\n\tas_before\x18\t \x01(\x08\x12)\n\x08imported\x18\n \x01(\x0b\x32\x17.muster.delivery.Import\"\x9a\x01\n\x06Import\x12)\n\x07service\x18\x01 \x01(\x0b\x32\x18.muster.services.Service\x12\x0e\n\x06slices\x18\x02 \x03(\x0c\x12\x0c\n\x04kept\x18\x03 \x03(\x06\x12\x0e\n\x06spared\x18\x04 \x03(\t\x12\x11\n\tcontinues\x18\x05 \x01(\x08\x12$\n\x05ports\x18\x06 \x03(\x0b\x32\x15.muster.services.Port\"A\n\x05Prune\x12\x11\n\trevisions\x18\x01 \x03(\t\x12\x12\n\neverything\x18\x02 \x01(\x08\x12\x11\n\tprotected\x18\x03 \x01(\x08\"V\n\x08Receipts\x12*\n\x08receipts\x18\x01 \x03(\x0b\x32\x18.muster.delivery.Receipt\x12\x0c\n\x04gone\x18\x02 \x03(\t\x12\x10\n\x08\x63omplete\x18\x03 \x01(\x08\"\x83\x01\n\x07Receipt\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\t\x12\x11\n\twithdrawn\x18\x04 \x01(\x08\x12(\n\x07results\x18\x05 \x03(\x0b\x32\x17.muster.delivery.Result\x12\x0f\n\x07sources\x18\x06 \x03(\t\"\xdd\x01\n\x06Result\x12\x0e\n\x06object\x18\x01 \x01(\t\x12,\n\x05state\x18\x02 \x01(\x0e\x32\x1d.muster.delivery.Result.State\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x83\x01\n\x05State\x12\x0f\n\x0bPROGRESSING\x10\x00\x12\t\n\x05READY\x10\x01\x12\n\n\x06\x46\x41ILED\x10\x02\x12\x0c\n\x08\x43ONFLICT\x10\x03\x12\r\n\tCONTESTED\x10\x04\x12\n\n\x06\x43USTOM\x10\x05\x12\n\n\x06PAUSED\x10\x06\x12\x0c\n\x08\x44\x45LETING\x10\x07\x12\x0f\n\x0bLEFT_BEHIND\x10\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,16 +34,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PARCEL']._serialized_start=78
   _globals['_PARCEL']._serialized_end=298
-  _globals['_IMPORT']._serialized_start=300
-  _globals['_IMPORT']._serialized_end=416
-  _globals['_PRUNE']._serialized_start=418
-  _globals['_PRUNE']._serialized_end=483
-  _globals['_RECEIPTS']._serialized_start=485
-  _globals['_RECEIPTS']._serialized_end=571
-  _globals['_RECEIPT']._serialized_start=574
-  _globals['_RECEIPT']._serialized_end=705
-  _globals['_RESULT']._serialized_start=708
-  _globals['_RESULT']._serialized_end=929
-  _globals['_RESULT_STATE']._serialized_start=798
-  _globals['_RESULT_STATE']._serialized_end=929
+  _globals['_IMPORT']._serialized_start=301
+  _globals['_IMPORT']._serialized_end=455
+  _globals['_PRUNE']._serialized_start=457
+  _globals['_PRUNE']._serialized_end=522
+  _globals['_RECEIPTS']._serialized_start=524
+  _globals['_RECEIPTS']._serialized_end=610
+  _globals['_RECEIPT']._serialized_start=613
+  _globals['_RECEIPT']._serialized_end=744
+  _globals['_RESULT']._serialized_start=747
+  _globals['_RESULT']._serialized_end=968
+  _globals['_RESULT_STATE']._serialized_start=837
+  _globals['_RESULT_STATE']._serialized_end=968
 # @@protoc_insertion_point(module_scope)

@@ -94,6 +94,7 @@ class Import(_message.Message):
     KEPT_FIELD_NUMBER: _builtins.int
     SPARED_FIELD_NUMBER: _builtins.int
     CONTINUES_FIELD_NUMBER: _builtins.int
+    PORTS_FIELD_NUMBER: _builtins.int
     continues: _builtins.bool
     """More slices of the same parcel follow."""
     @_builtins.property
@@ -112,6 +113,10 @@ class Import(_message.Message):
     def spared(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Exporters whose slices stay as they are."""
 
+    @_builtins.property
+    def ports(self) -> _containers.RepeatedCompositeFieldContainer[_services_pb2.Port]:
+        """Without `service`: those that the slices refer to."""
+
     def __init__(
         self,
         *,
@@ -120,10 +125,11 @@ class Import(_message.Message):
         kept: _abc.Iterable[_builtins.int] | None = ...,
         spared: _abc.Iterable[_builtins.str] | None = ...,
         continues: _builtins.bool = ...,
+        ports: _abc.Iterable[_services_pb2.Port] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["service", b"service"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["continues", b"continues", "kept", b"kept", "service", b"service", "slices", b"slices", "spared", b"spared"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["continues", b"continues", "kept", b"kept", "ports", b"ports", "service", b"service", "slices", b"slices", "spared", b"spared"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,8 +1,11 @@
 """What both ends must agree on about multi-cluster services."""
 
+from collections.abc import Collection
+
 from xxhash import xxh3_64_intdigest
 
 from muster_proto import objects_pb2 as objects
+from muster_proto.services_pb2 import Port
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 IMPORTED_NAME_LABEL = "multicluster.kubernetes.io/service-name"
@@ -26,3 +29,18 @@ def why_not_exportable(service: objects.Service) -> str:
     if IMPORT_LABEL in service.metadata.labels:
         return "This Service is derived from an import, and cannot be exported again."
     return ""
+
+
+def port_names(own: Collection[Port], merged: Collection[Port]) -> dict[tuple[str, str], str]:
+    """The merged port that each of an exporter's serves, by its name and protocol.
+
+    That is the one of its name, or else the one of its number if no other has taken it.
+    """
+    named = {(port.name, port.protocol) for port in merged}
+    names = {(p.name, p.protocol): p.name for p in own if (p.name, p.protocol) in named}
+    taken = set(names.values())
+    free = {(port.port, port.protocol): port.name for port in merged if port.name not in taken}
+    for port in own:
+        if (name := free.get((port.port, port.protocol))) is not None:
+            names.setdefault((port.name, port.protocol), name)
+    return names

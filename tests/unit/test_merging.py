@@ -14,7 +14,7 @@ from muster_member.delivery.stream import whole
 from muster_member.services import rendering
 from muster_proto import objects_pb2 as objects
 from muster_proto.limits import MESSAGE_BYTES
-from muster_proto.services import IMPORTED_NAME_LABEL, slice_digest
+from muster_proto.services import IMPORTED_NAME_LABEL, port_names, slice_digest
 from muster_proto.services_pb2 import Slice
 
 KEY = "shop/web"
@@ -155,3 +155,33 @@ async def test_a_large_service_comes_in_bounded_messages_and_then_by_its_changes
     slices[7].pop()
     [change] = order_for(KEY, merged(offer("east", slices=slices)), {}).parcels(first)
     assert (len(change.imported.slices), len(change.imported.kept)) == (1, 149)
+
+
+def test_exported_metadata_that_no_cluster_would_take_is_left_out_with_a_warning():
+    export = objects.ServiceExport(
+        spec={
+            "exported_labels": {"team": "a b", "tier": "web"},
+            "exported_annotations": {"not a key": "x", "note": "a b"},
+        }
+    )
+    service = offer_of("east", Holdings(export.SerializeToString(), b""), None).service
+    assert (dict(service.labels), dict(service.annotations)) == ({"tier": "web"}, {"note": "a b"})
+    assert "'not a key'" in service.warning
+
+
+def test_a_partial_parcel_puts_endpoints_on_the_ports_of_the_import_that_stands():
+    west = offer("west", created=2, ports=[("web", 80)])
+    standing = merged(offer("east"), west).service
+    [parcel] = order_for(KEY, merged(west), {"east": Contact.PRESENT}).parcels(None)
+    names = port_names(parcel.imported.ports, standing.ports)
+    binding = rendering.Binding(
+        key=KEY,
+        member="",
+        import_uid="",
+        is_headless=False,
+        by_zone=False,
+        unnamed="",
+        port_names=names,
+    )
+    wanted = binding.endpoint_slice(Slice.FromString(parcel.imported.slices[0]))
+    assert [port["name"] for port in json.loads(wanted.manifest)["ports"]] == ["http"]

@@ -15,6 +15,7 @@ from muster_kube.errors import ApiError
 from muster_kube.models import Service
 from muster_kube.resource import Model, Resource
 from muster_member.delivery.sightings import FIELD_MANAGER
+from muster_member.names import BUNDLE_LABEL
 from muster_proto.services import IMPORT_LABEL
 
 IMPORTED = (
@@ -54,7 +55,7 @@ async def remove(client: Client) -> None:
 
 
 async def _imported(client: Client, resource: Resource) -> list[Managed]:
-    body, labelled = b"{}", {"labelSelector": IMPORT_LABEL}
+    body, labelled = b"{}", {"labelSelector": f"{IMPORT_LABEL},!{BUNDLE_LABEL}"}
     with _ignoring(HTTPStatus.NOT_FOUND):  # The CRD is absent.
         body = await client.request("GET", resource.path(), params=labelled, accept=_METADATA_ONLY)
     with client.reading():

@@ -6,6 +6,7 @@ for its sake unless this says that it has left.
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 
 import msgspec
 
@@ -44,9 +45,19 @@ class Departures:
         if holder is None:
             return
         departure = _Departure(member, holder.key if revoking else "")
+        await self._change(lambda listed: [*(e for e in listed if e != departure), departure])
+
+    async def note_return(self, member: str) -> None:
+        """The name is in use again. The key that left stays refused."""
+        if member in self.members:
+            await self._change(
+                lambda listed: [_Departure("", e.key) if e.member == member else e for e in listed]
+            )
+
+    async def _change(self, change: Callable[[list[_Departure]], list[_Departure]]) -> None:
         async with self._writing:
             self._load()
-            listed = [*(each for each in self._listed if each != departure), departure]
+            listed = [each for each in change(self._listed) if each.member or each.key]
             data = {
                 "format": _FORMAT,
                 "members": msgspec.json.encode(listed[-_REMEMBERED:]).decode(),

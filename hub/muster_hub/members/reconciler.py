@@ -190,6 +190,8 @@ class Reconciler:
     ) -> MemberCluster:
         name, old = member.metadata.name, member.status
         holder, problem = await self._enrolment(member, choice)
+        if holder and not member.metadata.deletion_timestamp:
+            await self._departures.note_return(name)
         if old.cluster_id and holder and holder.cluster_id != old.cluster_id:
             await self._inventory.write(name, holder.cluster_id, Evict())
         facts = Facts(

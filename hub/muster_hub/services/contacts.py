@@ -36,6 +36,7 @@ class Contacts:
         *,
         on_change: Callable[[str], None],
     ) -> None:
+        """`on_change` gets a member's name, or "" for the names that no MemberCluster has."""
         self._members = members
         self._sessions = sessions
         self._departures = departures
@@ -59,6 +60,7 @@ class Contacts:
                 self._gaps[member.metadata.name] = now - max(0, away.total_seconds())
         for name in self._entries:
             self._review(name)
+        asyncio.get_running_loop().call_later(_grace("") + 0.01, self._on_change, "")
 
     def of(self, member: str) -> Contact:
         entry = self._entries.get(member)
@@ -72,16 +74,14 @@ class Contacts:
     def gap(self, member: str) -> str:
         return next(filter(None, (self._sessions.gap(member, k) for k in sorted(EXPORTING))), "")
 
-    def expect(self, member: str) -> None:
-        """For one that only an importer has named, so that the end of its grace is noticed."""
-        if member not in self._told:
-            self._review(member)
+    def knows(self, member: str) -> bool:
+        return member in self._entries
 
     def _grace_left(self, member: str) -> float | None:
-        if (since := self._gaps.get(member)) is None:
+        entry = self._entries.get(member)
+        if (since := self._gaps.get(member) if entry else self._started) is None:
             return None
-        grace = self._entries[member].grace if member in self._entries else _grace("")
-        return since + grace - time.monotonic()
+        return since + (entry.grace if entry else _grace("")) - time.monotonic()
 
     def _notice(self, name: str) -> None:
         if member := self._members.informer.get(name):
@@ -98,19 +98,24 @@ class Contacts:
     def _review(self, name: str) -> None:
         if self._started is None:
             return
+        if timer := self._timers.pop(name, None):
+            timer.cancel()
+        if (entry := self._entries.get(name)) is None:
+            for table in (self._gaps, self._told, self.pod_cidrs):
+                table.pop(name, None)
+            self._on_change(name)
+            return
         if self.gap(name):
             self._gaps.setdefault(name, time.monotonic() if name in self._told else self._started)
         else:
             self._gaps.pop(name, None)
-        if timer := self._timers.pop(name, None):
-            timer.cancel()
         if (left := self._grace_left(name)) is not None and left > 0:
             loop = asyncio.get_running_loop()
             self._timers[name] = loop.call_later(left + 0.01, self._review, name)
 
-        entry, session = self._entries.get(name), self._sessions.get(name)
+        session = self._sessions.get(name)
         live = tuple(session.state.pod_cidrs[:MAX_CIDRS]) if session and session.state else ()
-        self.pod_cidrs[name] = live or (entry.pod_cidrs if entry else ())
+        self.pod_cidrs[name] = live or entry.pod_cidrs
         if (told := (self.of(name), self.gap(name), self.pod_cidrs[name])) != self._told.get(name):
             self._told[name] = told
             self._on_change(name)

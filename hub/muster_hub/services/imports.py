@@ -62,7 +62,8 @@ def merged_from(
     service = merge(active or members)
     ranges = ((o.member, "pod", cidr) for o in active for cidr in pod_cidrs.get(o.member, ()))
     if overlap := next(overlaps(ranges), None):
-        service.warning = f"Traffic may reach the wrong cluster. In {overlap[0]}, {overlap[1]}."
+        warning = f"Traffic may reach the wrong cluster. In {overlap[0]}, {overlap[1]}."
+        service.warning = f"{warning} {service.warning}".strip()
     slices = (data for offer in routed for data in slices_of(offer, service))
     return Merged(
         service,
@@ -104,6 +105,7 @@ class Order:
             slices=last,
             kept=slices.keys() & had.keys(),
             spared=self.spared,
+            ports=self.merged.service.ports if self.is_partial and self.merged.service else (),
         )
         yield Parcel(name=self.key, id=self.id, imported=imported, prune=Prune(everything=True))
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 
 from muster_hub.services.offers import Offer
-from muster_proto.services_pb2 import Port, Service
+from muster_proto.services import port_names
+from muster_proto.services_pb2 import Service
 
 _NAMED_IN_A_MESSAGE = 5
 
@@ -39,10 +40,13 @@ def merge(offers: Sequence[Offer]) -> Service:
     service = copy(offers[0].service)
     for offer in offers:
         service.exports.add(member=offer.member, uid=offer.uid)
-    for offer in offers[1:]:
-        for port in offer.service.ports:
-            if not any(_clashes(port, taken) for taken in service.ports):
-                service.ports.append(port)
+    names, numbers = set[str](), set[tuple[int, str]]()
+    del service.ports[:]
+    for port in (port for offer in offers for port in offer.service.ports):
+        if port.name not in names and (port.port, port.protocol) not in numbers:
+            names.add(port.name)
+            numbers.add((port.port, port.protocol))
+            service.ports.append(port)
     service.ip_families[:] = sorted({f for offer in offers for f in offer.service.ip_families})
 
     reasons, findings = [], []
@@ -62,7 +66,7 @@ def merge(offers: Sequence[Offer]) -> Service:
 
 def slices_of(offer: Offer, service: Service) -> Iterator[bytes]:
     """Each is a Slice, with its ports under the names that `service` has for them."""
-    names = _port_names(offer.service.ports, service.ports)
+    names = port_names(offer.service.ports, service.ports)
     for backends in offer.backends.values():
         head = copy(backends.slice)
         del head.ports[:]
@@ -71,22 +75,6 @@ def slices_of(offer: Offer, service: Service) -> Iterator[bytes]:
                 head.ports.append(port)
                 head.ports[-1].name = name
         yield head.SerializeToString() + backends.endpoints  # Protobuf reads that as one message.
-
-
-def _clashes(one: Port, other: Port) -> bool:
-    return one.name == other.name or (one.port, one.protocol) == (other.port, other.protocol)
-
-
-def _port_names(own: Sequence[Port], merged: Sequence[Port]) -> dict[tuple[str, str], str]:
-    """A port goes to the merged one of its name, or else to that of its number, if it is free."""
-    named = {(port.name, port.protocol) for port in merged}
-    numbered = {(port.port, port.protocol): port.name for port in merged}
-    names = {(p.name, p.protocol): p.name for p in own if (p.name, p.protocol) in named}
-    for port in own:
-        name = numbered.get((port.port, port.protocol))
-        if name is not None and name not in names.values():
-            names.setdefault((port.name, port.protocol), name)
-    return names
 
 
 def _some(members: Sequence[str]) -> str:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_address
 
 from muster_hub.inventory.exports import Holdings
+from muster_kube.names import check_label
 from muster_proto import objects_pb2 as objects
 from muster_proto.health import is_ready_endpoint
 from muster_proto.kinds import text_of
 from muster_proto.services import HIDDEN, IMPORTED_NAME_LABEL, why_not_exportable
 from muster_proto.services_pb2 import Port, Service, Slice
 
+_ANNOTATION_BYTES = 256 * 1024
 _VERSIONS = {"IPv4": 4, "IPv6": 6}
 
 
@@ -74,7 +76,16 @@ def offer_of(member: str, holdings: Holdings, before: Offer | None) -> Offer | N
 
 
 def _service(export: objects.ServiceExport, spec: objects.ServiceSpec) -> Service:
+    labels, annotations = map(
+        _texts, (export.spec.exported_labels, export.spec.exported_annotations)
+    )
+    # An API server would refuse the whole import for any of these.
+    invalid = [key for key, value in labels.items() if not _is_label(key, value)]
+    too_large = sum(len((k + v).encode()) for k, v in annotations.items()) > _ANNOTATION_BYTES
+    unfit = [key for key in annotations if too_large or not _is_label(key, "")]
+    left_out = min(invalid + unfit, default="")[:100]
     return Service(
+        warning=left_out and f"Exported metadata that is not valid is left out: {left_out!r}.",
         namespace=export.metadata.namespace,
         name=export.metadata.name,
         headless=spec.cluster_ip == "None",
@@ -84,9 +95,17 @@ def _service(export: objects.ServiceExport, spec: objects.ServiceSpec) -> Servic
         affinity_seconds=spec.session_affinity_config.client_ip.timeout_seconds,
         internal_traffic_policy=text_of(spec.internal_traffic_policy),
         traffic_distribution=text_of(spec.traffic_distribution),
-        labels=_texts(export.spec.exported_labels),
-        annotations=_texts(export.spec.exported_annotations),
+        labels={key: labels[key] for key in labels.keys() - invalid},
+        annotations={key: annotations[key] for key in annotations.keys() - unfit},
     )
+
+
+def _is_label(key: str, value: str) -> bool:
+    try:
+        check_label(key, value)
+    except ValueError:
+        return False
+    return True
 
 
 def _texts(entries: Mapping[str, str]) -> dict[str, str]:

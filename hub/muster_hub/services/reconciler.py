@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from muster_hub.caches import Caches
 from muster_hub.identity.departures import Departures
 from muster_hub.inventory import reader
-from muster_hub.inventory.exports import News, Outline, holdings_of, outline_of
+from muster_hub.inventory.exports import CONCERNED, News, Outline, holdings_of, outline_of
 from muster_hub.inventory.inventory import Inventory
 from muster_hub.link.courier import Courier
 from muster_hub.link.sessions import Sessions
@@ -35,6 +35,7 @@ class _Owed:
     everyone: bool = False
     news: list[News] = field(default_factory=list)
     contacts: set[str] = field(default_factory=set)
+    synced: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -57,7 +58,9 @@ class Services:
         self._inventory = inventory
         self._courier = courier
         self._owed = _Owed(everyone=True)
-        self._is_loaded = False
+        self._sessions = sessions
+        # What is stored of any other member may be from long before this hub started.
+        self._confirmed: set[str] = set()
         self._offers: dict[str, dict[str, Offer]] = {}  # By key, then member.
         self._named_by: defaultdict[str, set[str]] = defaultdict(set)  # Importers, by exporter.
         self.outlines: dict[str, Outline] = {}
@@ -65,6 +68,7 @@ class Services:
         self.on_change: Callable[[Iterable[str]], None] = lambda _: None
         self.queue = WorkQueue("services", self._reconcile)
         self.contacts = Contacts(caches.members, sessions, departures, on_change=self._contact)
+        sessions.subscribe(self._notice, on_figures=lambda _: None)
         inventory.on_news = self._hear
         courier.senders.append(self)
         self.queue.add("")
@@ -90,22 +94,33 @@ class Services:
         return self.merged
 
     def order(self, member: str, name: str, has: str | None) -> Order | None:
-        if member not in self.outlines or not self._is_loaded:
+        if not self._is_heard(member):
             return None
         order = Order(name, _NOTHING)
         if self.imports(member, name):
-            receipt = self._courier.receipt(member, name)
-            unheard = [m for m in (receipt.sources if receipt else ()) if m not in self.outlines]
-            for exporter in filter(is_dns_label, unheard):
-                self._named_by[exporter].add(member)
-                self.contacts.expect(exporter)
-            contacts = {exporter: self.contacts.of(exporter) for exporter in unheard}
+            receipt, contacts = self._courier.receipt(member, name), {}
+            for source in receipt.sources if receipt else ():
+                if not (source in self._offers.get(name, ()) or self._is_heard(source)):
+                    self._named_by[source if self.contacts.knows(source) else ""].add(member)
+                    contacts[source] = self.contacts.of(source)
             order = order_for(name, self.merged.get(name, _NOTHING), contacts)
         return None if order.is_withdrawal and has is None else order
 
     def heard(self, member: str, names: Iterable[str] | None) -> None:
         held = self._courier.receipts.get(member, ())
         self.on_change(filter(is_service, held) if names is None else names)
+
+    def _is_heard(self, member: str) -> bool:
+        return member in self._confirmed and member in self.outlines
+
+    def _notice(self, member: str) -> None:
+        """The news of a sync comes before this, so the pass that takes this in has read it."""
+        session = self._sessions.get(member)
+        if member in self._confirmed or session is None or session.scope is None:
+            return
+        if session.committed >= session.scope & CONCERNED:
+            self._owed.synced.add(member)
+            self.queue.add("")
 
     def _hear(self, news: News) -> None:
         self._owed.news.append(news)
@@ -125,8 +140,9 @@ class Services:
         except BaseException:
             self._owed.everyone = True
             self._owed.contacts |= owed.contacts
+            self._owed.synced |= owed.synced
             raise
-        self._take(read or _Read(), owed.contacts)
+        self._take(read or _Read(), owed)
 
     def _concerns(self, news: News) -> bool:
         outline = self.outlines.get(news.member)
@@ -162,7 +178,7 @@ class Services:
                 read.offers[key, member] = offer_of(member, holdings[key], offer) if valid else None
         return read
 
-    def _take(self, read: _Read, contacts: set[str]) -> None:
+    def _take(self, read: _Read, owed: _Owed) -> None:
         for (key, member), offer in read.offers.items():
             if offer:
                 self._offers.setdefault(key, {})[member] = offer
@@ -177,14 +193,15 @@ class Services:
                 self._courier.consider(member)
                 shown.update(self.merged)
         keys = {key for key, _ in read.offers}
-        keys.update(*(self.outlines[m].exports for m in contacts if m in self.outlines))
+        keys.update(*(self.outlines[m].exports for m in owed.contacts if m in self.outlines))
         changed = [key for key in keys if self._merge(key)]
         for member in self.outlines if changed else ():
             self._courier.consider(member, changed)
-        for exporter in (*contacts, *read.outlines):
-            for importer in self._named_by.pop(exporter, ()):
-                self._courier.consider(importer)
-        self._is_loaded = True
+        self._confirmed |= owed.synced
+        sources = {*owed.contacts, *owed.synced, *read.outlines}
+        named = [self._named_by.pop(source, set()) for source in (sources and sources | {""})]
+        for importer in owed.synced.union(*named):
+            self._courier.consider(importer)
         self.on_change(keys | shown)
 
     def _merge(self, key: str) -> bool:

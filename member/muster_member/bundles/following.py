@@ -7,15 +7,14 @@ from muster_kube.client import Client
 from muster_kube.resource import Resource
 from muster_kube.watch import Event, Informer, InitialListComplete
 from muster_member.delivery.sightings import Place, Sighting, Sightings
+from muster_member.names import BUNDLE_LABEL
 from muster_proto.kinds import split_key
-
-OWNER_LABEL = "muster.dev/bundle"
 
 _Scope = tuple[Resource, str]
 
 
 class Following(Sightings):
-    label = OWNER_LABEL
+    label = BUNDLE_LABEL
 
     def __init__(self, client: Client, *, notify: Callable[[str], None]) -> None:
         """`notify` is given the name of each parcel that has to look again."""

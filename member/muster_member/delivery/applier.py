@@ -88,6 +88,8 @@ class Applier:
                     raise
 
         seen, version = await self.sightings.live(place) or (None, _ONLY_IF_ABSENT)
+        if seen is None:
+            self.ledger.seen.pop(place.id, None)
         if seen and held and _is_intact(held, wanted, seen):
             return self._hold(wanted, seen)
         if seen is None and held and held.finished and held.manifest == wanted.digest:

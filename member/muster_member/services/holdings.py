@@ -13,9 +13,11 @@ from msgspec.structs import replace
 
 from muster_kube.client import Client
 from muster_kube.conditions import Condition
+from muster_kube.names import is_dns_label
 from muster_kube.resource import Model, Resource
 from muster_kube.watch import Added, Event, Informer, InitialListComplete, Phase, Updated
 from muster_member.delivery.sightings import Live, Place, Sighting, Sightings
+from muster_member.names import BUNDLE_LABEL
 from muster_member.services.api import IMPORT, SERVICE, SLICE
 from muster_member.services.rendering import place_of
 from muster_proto.kinds import key_of, split_key
@@ -28,6 +30,8 @@ class _Cluster(Model, frozen=True):
 
 class _Port(Model, frozen=True):
     name: str = ""
+    protocol: str = "TCP"
+    port: int = 0
 
 
 class _Spec(Model, frozen=True, kw_only=True):
@@ -96,7 +100,9 @@ class Holdings(Sightings):
             conditions=status.conditions,
             sources=(source,) if source else tuple(each.cluster for each in status.clusters),
         )
-        owner = seen.owner and key_of(meta.namespace, seen.owner)
+        # Bundles write as the same manager, and one may hold a copy of an imported object.
+        is_ours = is_dns_label(seen.owner) and BUNDLE_LABEL not in meta.labels
+        owner = key_of(meta.namespace, seen.owner) if is_ours else ""
         return replace(seen, owner=owner, detail=msgspec.Raw(msgspec.json.encode(detail)))
 
     def _changed(self, resource: Resource, event: Event[Sighting]) -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
+from msgspec.structs import asdict
+
 from muster_kube.conditions import Verdict, set_conditions
 from muster_member.delivery.applier import Applier, Wanted
 from muster_member.delivery.desk import Desk
@@ -19,8 +21,8 @@ from muster_member.services.api import SLICE
 from muster_member.services.holdings import Detail, Holdings, detail_of
 from muster_member.services.rendering import Binding, derived_place, family_of, import_place
 from muster_proto.delivery_pb2 import Parcel, Prune, Receipt, Result
-from muster_proto.services import slice_digest
-from muster_proto.services_pb2 import Service, Slice
+from muster_proto.services import port_names, slice_digest
+from muster_proto.services_pb2 import Port, Service, Slice
 
 # The agent's own writes come back as events. One look after the last of them is enough.
 _GATHER_SECONDS = 0.1
@@ -73,13 +75,17 @@ class Imports(Keeper):
             for key in self._ledgers:
                 self._desk.receipts.pop(key, None)
 
-    def accept(self, parcel: Parcel) -> None:
+    def accept(self, parcel: Parcel) -> bool:
+        """False if it builds on a parcel that never came here."""
         key, imported = parcel.name, parcel.imported
         slices = self._slices.setdefault(key, _Slices())
+        if not slices.encoded.keys() >= set(imported.kept):
+            return False
         slices.encoded = {digest: slices.encoded[digest] for digest in imported.kept}
         slices.encoded |= {slice_digest(data): data for data in imported.slices}
         self._take(parcel)
         self.on_parcel(key)
+        return True
 
     def withdraw_all(self) -> None:
         for key, ledger in list(self._ledgers.items()):
@@ -132,7 +138,7 @@ class Imports(Keeper):
         if imported.HasField("service"):
             outcomes |= await self._keep_head(applier, imported.service)
         if (binding := self._binding(ledger)) is None:
-            return {derived.id} if imported.HasField("service") else set()
+            return set(ledger.holdings)
 
         slices = list(self._slices[key].wanted(binding))
         for outcome in await asyncio.gather(*(self._keep(applier, each) for each in slices)):
@@ -183,7 +189,11 @@ class Imports(Keeper):
         )
         if head is None:
             return None
-        names = {port.name for port in head.spec.ports}
+        ports, told = (
+            [Port(**asdict(port)) for port in head.spec.ports],
+            ledger.parcel.imported.ports,
+        )
+        names = {port.name for port in ports}
         renamed = {port.name for port in derived.spec.ports} - names if derived else set()
         is_headless = head.spec.type == "Headless"
         return Binding(
@@ -192,11 +202,14 @@ class Imports(Keeper):
             import_uid=ledger.holdings[import_place(key).id].uid,
             is_headless=is_headless,
             by_zone=rendering.prefers_zone(head.spec.traffic_distribution),
+            port_names=port_names(told, ports) if told else None,
             unnamed="" if is_headless else min(renamed, default=""),
         )
 
     def _detail(self, ledger: Ledger, place: Place) -> Detail | None:
-        seen = ledger.seen.get(place.id) or self._sightings.cached(place)
+        """A partial parcel does not look at the head, so then only the watch knows of it."""
+        is_kept = ledger.parcel.imported.HasField("service")
+        seen = (ledger.seen.get(place.id) if is_kept else None) or self._sightings.cached(place)
         return detail_of(seen) if seen and place.id in ledger.holdings else None
 
     def _ips(self, ledger: Ledger, derived: Place) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ alike the names behind it are.
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -85,6 +85,8 @@ class Binding:
     is_headless: bool
     by_zone: bool
     unnamed: str
+    port_names: Mapping[tuple[str, str], str] | None = None
+    """For slices that were named for other ports than the import's."""
 
     def endpoint_slice(self, source: Slice) -> Wanted:
         namespace, name = split_key(self.key)
@@ -104,10 +106,23 @@ class Binding:
             place,
             meta,
             addressType=source.address_type,
-            ports=_ports(source.ports, unnamed=self.unnamed),
+            ports=_ports(self._renamed(source.ports), unnamed=self.unnamed),
             endpoints=[self._endpoint(each, is_own=is_own) for each in source.endpoints],
         )
         return Wanted(place, manifest)
+
+    def _renamed(self, ports: Iterable[Port]) -> Iterator[Port]:
+        for port in ports:
+            names = self.port_names
+            if (
+                name := port.name if names is None else names.get((port.name, port.protocol))
+            ) is not None:
+                yield Port(
+                    name=name,
+                    protocol=port.protocol,
+                    port=port.port,
+                    app_protocol=port.app_protocol,
+                )
 
     def _endpoint(self, source: Slice.Endpoint, *, is_own: bool) -> dict[str, object]:
         conditions = {

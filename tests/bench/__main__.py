@@ -6,13 +6,13 @@ import tempfile
 from pathlib import Path
 
 from muster_cli.running import run
-from tests.bench import bundles, commands, queries, scale, start, sync
+from tests.bench import bundles, commands, queries, scale, services, start, sync
 from tests.bench.meter import HEADER
 from tests.bench.stage import Stage
 
 GROUPS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (start, bundles, commands, sync, scale, queries)
+    for module in (start, bundles, services, commands, sync, scale, queries)
 }
 
 

@@ -237,7 +237,8 @@ def _condition(found, type_):
     assert found, "it does not exist"
     conditions = {each["type"]: each for each in found.get("status", {}).get("conditions", ())}
     assert type_ in conditions, found
-    assert conditions[type_].get("observedGeneration") == found["metadata"]["generation"], found
+    if found["kind"] == EXPORTS.kind:  # An import's spec and status have the same writer.
+        assert conditions[type_].get("observedGeneration") == found["metadata"]["generation"], found
     return conditions[type_]
 
 
@@ -261,13 +262,13 @@ class ClusterSet:
 
     def __init__(self, members):
         self.members = members
-        self._made = []
 
     async def sites(self):
         """A new namespace, the same on every member."""
         namespace = f"test-{secrets.token_hex(4)}"
         sites = [Site(each, 200 + index, namespace) for index, each in enumerate(self.members)]
-        self._made += sites
+        for site in sites:
+            site.member.fleet.namespaces.append((site.client, namespace))
         return await asyncio.gather(*(each.open() for each in sites))
 
     @classmethod
@@ -287,9 +288,3 @@ class ClusterSet:
                 if home.member.process:
                     await home.member.process.kill()
                 await home.client.delete(NODES, home.node)
-            await asyncio.gather(*map(_empty, self._made))
-
-
-async def _empty(site):
-    for resource in (EXPORTS, IMPORTS, PODS, SERVICES, SLICES):
-        await site.client.request("DELETE", resource.path(site.namespace))

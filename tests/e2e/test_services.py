@@ -264,8 +264,9 @@ async def test_the_oldest_export_decides_and_every_export_hears_of_the_conflict(
     await one.serve()
     await one.export(exportedLabels={"from": "younger"}, exportedAnnotations={"younger": "yes"})
 
-    causes = "SessionAffinity", "InternalTrafficPolicy", "TrafficDistribution", "Labels"
-    reasons = ",".join(f"{each}Conflict" for each in (*causes, "Annotations"))
+    causes = "SessionAffinity", "SessionAffinityConfig", "InternalTrafficPolicy"
+    causes += "TrafficDistribution", "Labels", "Annotations"
+    reasons = ",".join(f"{each}Conflict" for each in causes)
     for site in sites:
         assert two.name in (await site.until("Conflict", "True", reasons))["message"]
         await site.until("Valid", "True")
@@ -532,7 +533,7 @@ async def test_an_import_that_someone_else_made_is_never_touched(sites):
     await one.offer()
     await dual.until_reaches(one.targets(1))
     await caught_up(one, two)
-    assert await two.objects() == [theirs]
+    assert (await two.get(IMPORTS), await two.slices()) == (theirs, [])
 
     await one.delete(EXPORTS)
     await dual.until_gone()

@@ -78,15 +78,13 @@ def _clashes(one: Port, other: Port) -> bool:
 
 
 def _port_names(own: Sequence[Port], merged: Sequence[Port]) -> dict[tuple[str, str], str]:
-    """A port goes to the merged one of its name, or else to that of its number, if it is free."""
-    named = {(port.name, port.protocol) for port in merged}
+    """An exporter serves only the numbers that its own Service has, whatever it calls them."""
     numbered = {(port.port, port.protocol): port.name for port in merged}
-    names = {(p.name, p.protocol): p.name for p in own if (p.name, p.protocol) in named}
-    for port in own:
-        name = numbered.get((port.port, port.protocol))
-        if name is not None and name not in names.values():
-            names.setdefault((port.name, port.protocol), name)
-    return names
+    return {
+        (port.name, port.protocol): name
+        for port in own
+        if (name := numbered.get((port.port, port.protocol))) is not None
+    }
 
 
 def _some(members: Sequence[str]) -> str:

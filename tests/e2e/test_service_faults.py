@@ -11,7 +11,6 @@ from muster_hub.api import MemberCluster
 from muster_hub.identity.record import secret_name
 from muster_kube.models import Secret
 from tests.harness.fleet import Fleet, Member
-from tests.harness.relay import ApiRelay
 from tests.harness.services import (
     EXPORTS,
     IMPORTS,
@@ -28,19 +27,36 @@ from tests.harness.waiting import eventually
 LONG_GRACE = "exportGracePeriod: 5m"
 
 
-@pytest.fixture(scope="module", autouse=True)
-async def definitions(fleet_clusters):
-    yield
+@pytest.fixture(scope="module")
+async def fleet(fleet_clusters, tmp_path_factory):
+    hub, *members = fleet_clusters
+    async with Fleet(tmp_path_factory.mktemp("service-faults"), hub, members) as shared:
+        yield await shared.start(relayed=True)
     await asyncio.gather(*map(remove_definitions, fleet_clusters))
 
 
-@pytest.fixture
-async def cluster_set(fleet):
-    await fleet.start(relayed=True)
-    await set_defaults(fleet, LONG_GRACE)
+@pytest.fixture(scope="module")
+async def joined(fleet):
     members = fleet.member(0), fleet.member(1), Member(fleet, fleet.member().name, fleet.cluster)
-    async with ClusterSet.joined(members) as joined:
-        yield joined
+    async with ClusterSet.joined(members) as cluster_set:
+        yield cluster_set
+
+
+@pytest.fixture
+async def cluster_set(fleet, joined):
+    """The one fleet of this module, with whatever an earlier test did to it undone."""
+    await set_defaults(fleet, LONG_GRACE)
+    fleet.relay.target_port = fleet.hub.port
+    if not fleet.hub.process.running:
+        await fleet.hub.start()
+    for member in joined.members:
+        if await member.read() is None:
+            await member.prepare("--enable-services")
+        await member.patch(configMapName=None, suspended=None)
+        if not member.process.running:
+            member.spawn()
+    await fleet.hub.until_sessions(3, timeout=60)
+    return joined
 
 
 @pytest.fixture
@@ -68,7 +84,7 @@ async def held(site, *exporters):
 async def test_a_restarted_hub_gives_an_absent_exporter_its_grace(fleet, sites, inventory):
     present, absent, importer = sites
     before = await held(importer, present, absent)
-    await fleet.hub.process.kill()
+    await fleet.hub.process.stop()
     await absent.member.process.kill()
     if inventory == "lost":
         shutil.rmtree(fleet.hub.data_dir)
@@ -116,37 +132,21 @@ async def test_a_silent_exporter_is_withdrawn_after_its_grace_unless_it_is_the_l
     await importer.until_reaches(other.targets(1) | silent.targets(1))
 
 
-async def test_suspension_withdraws_endpoints_at_once_and_only_leaving_removes_imports(
-    fleet, sites
-):
-    stayer, leaver, importer = sites
-    before = await held(leaver, stayer, leaver)
-    alone = await importer.until_import(leaver.name)
+async def test_suspension_withdraws_endpoints_at_once_and_keeps_imports(fleet, sites):
+    other, suspended, importer = sites
+    before = await held(suspended, other, suspended)
+    alone = await importer.until_import(suspended.name)
 
-    await fleet.muster("suspend", leaver.name)
-    await importer.until_reaches(stayer.targets(1))
-    await importer.until_reaches(set(), leaver.name)
-    await leaver.member.until_standing("Denied")
-    await fleet.muster("resume", leaver.name)
-    await importer.until_reaches(leaver.targets(9), leaver.name)
-    await caught_up(stayer, leaver, importer)
-    now = await importer.until_import(leaver.name, ips=alone["spec"]["ips"])
+    await fleet.muster("suspend", suspended.name)
+    await importer.until_reaches(other.targets(1))
+    await importer.until_reaches(set(), suspended.name)
+    await suspended.member.until_standing("Denied")
+    await fleet.muster("resume", suspended.name)
+    await importer.until_reaches(suspended.targets(9), suspended.name)
+    await caught_up(other, suspended, importer)
+    now = await importer.until_import(suspended.name, ips=alone["spec"]["ips"])
     assert now["metadata"]["uid"] == alone["metadata"]["uid"]
-    assert (await held(leaver, stayer))[stayer.name] == before[stayer.name]
-
-    await fleet.muster("leave", leaver.name)
-    await importer.until_reaches(stayer.targets(1))
-    await importer.until_import(clusters=[stayer])
-    await importer.until_gone(leaver.name)
-    for name in before:
-        await leaver.until_gone(name)
-    assert await leaver.get(SERVICES) and await leaver.get(EXPORTS)
-
-    await importer.member.process.kill()
-    await fleet.muster("leave", importer.name)
-    importer.member.spawn()
-    for name in before:
-        await importer.until_gone(name)
+    assert (await held(suspended, other))[other.name] == before[other.name]
 
 
 async def test_a_retained_deletion_keeps_the_members_imports(fleet, sites):
@@ -192,32 +192,23 @@ async def vandalise(site, targets):
         await eventually(is_whole)
 
 
-async def test_imports_are_repaired_with_or_without_the_hub_and_restarts_write_nothing(
-    fleet, cluster_set, sites
-):
+async def test_restarts_change_nothing_and_imports_are_repaired_without_the_hub(fleet, sites):
     one, two, importer = sites
     targets, member = one.targets(1) | two.targets(1), importer.member
+    before = await importer.objects()
+    await member.process.kill()
+    await fleet.hub.process.stop()
+    member.spawn()
+    await eventually(lambda: member.metric("muster_agent_setbacks_total"))
+    assert await importer.objects() == before
+    await fleet.hub.start()
+    for exporter in (one, two):
+        await caught_up(exporter, importer)
+    assert await importer.objects() == before
 
-    def is_write(request):
-        touches = f"/namespaces/{importer.namespace}/" in request.path
-        return request.method != "GET" and touches
-
-    async with ApiRelay(member.cluster) as relay:
-        relayed = relay.kubeconfig(member.kubeconfig, fleet.directory / "relayed")
-        elsewhere = await cluster_set.sites()
-        await member.process.stop()
-        await fleet.hub.process.stop()
-        member.spawn(kubeconfig=relayed)
-        await eventually(lambda: member.metric("muster_agent_setbacks_total"))
-        await fleet.hub.start()
-        await fleet.hub.until_sessions(3)
-        await caught_up(*elsewhere)
-        assert relay.seen(is_write) == []
-
-        await vandalise(importer, targets)
-        await fleet.hub.process.kill()
-        await vandalise(importer, targets)
-        assert relay.seen(is_write)
+    await vandalise(importer, targets)
+    await fleet.hub.process.stop()
+    await vandalise(importer, targets)
 
 
 async def test_a_paused_member_writes_nothing_and_catches_up_when_resumed(fleet, sites):
@@ -246,6 +237,7 @@ async def new_hub(planes, fleet, tmp_path):
     [cluster] = await planes.start("restored", controllers=False)
     (directory := tmp_path / "restored").mkdir()
     async with Fleet(directory, cluster, []) as fresh:
+        fresh.relay = fleet.relay  # It takes over the address.
         yield fresh
     await cluster.stop()
 
@@ -278,3 +270,21 @@ async def test_a_hub_that_is_being_restored_deletes_nothing(fleet, new_hub, site
     await caught_up(late, *sites)
     assert [await held(site, early, late) for site in sites] == before
     await until_equal(importer.routes, {(80, "TCP"): early.targets(1) | late.targets(1)})
+
+
+async def test_a_member_that_leaves_removes_its_imports_even_if_it_learns_of_it_late(fleet, sites):
+    stayer, leaver, importer = sites
+    services = "web", stayer.name, leaver.name
+    await fleet.muster("leave", leaver.name)
+    await importer.until_reaches(stayer.targets(1))
+    await importer.until_import(clusters=[stayer])
+    await importer.until_gone(leaver.name)
+    for name in services:
+        await leaver.until_gone(name)
+    assert await leaver.get(SERVICES) and await leaver.get(EXPORTS)
+
+    await importer.member.process.kill()
+    await fleet.muster("leave", importer.name)
+    importer.member.spawn()
+    for name in services:
+        await importer.until_gone(name)

@@ -377,6 +377,22 @@ async def test_ports_that_clash_follow_the_oldest_export(sites):
         assert await dual.routes(name) == {(80, "TCP"): two.targets(1)}
 
 
+async def test_a_port_that_is_renumbered_by_hand_is_restored_and_can_still_be_withdrawn(sites):
+    one, two, _ = sites
+    routes = {(80, "TCP"): one.targets(1), (9000, "TCP"): one.targets(1, port=9000)}
+    await one.offer(ports=[HTTP, port("admin", 9000)])
+    await two.until_routes(routes)
+    before = await two.derived()
+
+    edit = {"spec": {"ports": [port("http", 80), port("admin", 9001)]}}
+    await two.patch(SERVICES, before["metadata"]["name"], edit)
+    await two.until_routes(routes)
+    assert (await two.derived())["spec"] == before["spec"]
+
+    await one.patch(SERVICES, "web", {"spec": {"ports": [HTTP]}})
+    await two.until_reaches(one.targets(1))
+
+
 async def test_a_single_port_needs_no_name(sites):
     one, two, _ = sites
     await one.offer(ports=[HTTP | {"name": ""}])

@@ -32,6 +32,7 @@ from muster_proto.kinds import PROTECTED_KINDS, split_key
 
 # An apply at this version creates an object that is absent, and conflicts with any that exists.
 _ONLY_IF_ABSENT = "1"
+_REPLACER = f"{FIELD_MANAGER}-repair"
 # A new object cannot say whether it will have a Ready condition, so its controller gets this long.
 _FIRST_STATUS_SECONDS = 5
 _CUSTOM: Outcome = Result.CUSTOM, f"the member's admin has annotated it with {CUSTOM_ANNOTATION}"
@@ -46,6 +47,8 @@ class Wanted:
     manifest: bytes
     status: bytes = b""
     """For a kind that has no controller but Muster."""
+    sole_list: str = ""
+    """A list in its spec that is replaced whole, if others' entries keep it from being applied."""
 
     @cached_property
     def digest(self) -> str:
@@ -102,7 +105,13 @@ class Applier:
             self.again_in(wait)
             rival = (seen.last_writer or "another writer") if seen else "whoever deletes it"
             return Result.CONTESTED, f"{rival} keeps undoing the repair, so repairs are slowed"
-        applied = await self._apply(wanted, version)
+        try:
+            applied = await self._apply(wanted, version)
+        except ApiError as error:
+            invalid = error.code == HTTPStatus.UNPROCESSABLE_ENTITY
+            if not (seen and invalid and wanted.sole_list and f"{wanted.sole_list}[" in str(error)):
+                raise
+            applied = await self._apply(wanted, await self._replace_list(wanted, version))
         contest.repaired(time.monotonic())
         return self._hold(wanted, applied)
 
@@ -189,6 +198,26 @@ class Applier:
             seen, version = self.sightings.read(place, body)
         self.ledger.versions[place.id] = version
         return seen
+
+    async def _replace_list(self, wanted: Wanted, version: str) -> str:
+        """An entry whose key was edited is the editor's. An apply only adds ours beside it."""
+
+        async def patch(meta: dict[str, Any], **rest: object) -> Any:
+            body = await self.client.request(
+                "PATCH",
+                wanted.place.path,
+                params={"fieldManager": _REPLACER},
+                body={"metadata": meta, **rest},
+                content_type="application/merge-patch+json",
+            )
+            return msgspec.json.decode(body)["metadata"]
+
+        entries = msgspec.json.decode(wanted.manifest)["spec"][wanted.sole_list]
+        meta = await patch({"resourceVersion": version}, spec={wanted.sole_list: entries})
+        # While the patch has a share in the entries, no later apply could remove them.
+        managers = [each for each in meta["managedFields"] if each["manager"] != _REPLACER]
+        meta = await patch({"resourceVersion": meta["resourceVersion"], "managedFields": managers})
+        return str(meta["resourceVersion"])
 
     def _hold(self, wanted: Wanted, seen: Sighting) -> Outcome:
         self.ledger.seen[wanted.place.id] = seen

@@ -53,9 +53,8 @@ def derived_service(key: str, service: Service) -> Wanted:
         "ipFamilies": list(service.ip_families) if single else None,
     }
     labels = {IMPORTED_NAME_LABEL: service.name}
-    return Wanted(
-        place := derived_place(key), _manifest(place, {"labels": labels}, spec=_set(spec))
-    )
+    place = derived_place(key)
+    return Wanted(place, _manifest(place, {"labels": labels}, spec=_set(spec)), sole_list="ports")
 
 
 def service_import(

@@ -34,13 +34,8 @@ def why_not_exportable(service: objects.Service) -> str:
 def port_names(own: Collection[Port], merged: Collection[Port]) -> dict[tuple[str, str], str]:
     """The merged port that each of an exporter's serves, by its name and protocol.
 
-    That is the one of its name, or else the one of its number if no other has taken it.
+    An exporter serves only the numbers that its own Service has, whatever it calls them.
     """
-    named = {(port.name, port.protocol) for port in merged}
-    names = {(p.name, p.protocol): p.name for p in own if (p.name, p.protocol) in named}
-    taken = set(names.values())
-    free = {(port.port, port.protocol): port.name for port in merged if port.name not in taken}
-    for port in own:
-        if (name := free.get((port.port, port.protocol))) is not None:
-            names.setdefault((port.name, port.protocol), name)
-    return names
+    numbered = {(port.port, port.protocol): port.name for port in merged}
+    served = ((port, numbered.get((port.port, port.protocol))) for port in own)
+    return {(port.name, port.protocol): name for port, name in served if name is not None}

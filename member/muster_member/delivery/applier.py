@@ -32,6 +32,7 @@ from muster_proto.kinds import PROTECTED_KINDS, split_key
 
 # An apply at this version creates an object that is absent, and conflicts with any that exists.
 _ONLY_IF_ABSENT = "1"
+_REPLACER = f"{FIELD_MANAGER}-repair"
 # A new object cannot say whether it will have a Ready condition, so its controller gets this long.
 _FIRST_STATUS_SECONDS = 5
 _CUSTOM: Outcome = Result.CUSTOM, f"the member's admin has annotated it with {CUSTOM_ANNOTATION}"
@@ -88,6 +89,8 @@ class Applier:
                     raise
 
         seen, version = await self.sightings.live(place) or (None, _ONLY_IF_ABSENT)
+        if seen is None:
+            self.ledger.seen.pop(place.id, None)
         if seen and held and _is_intact(held, wanted, seen):
             return self._hold(wanted, seen)
         if seen is None and held and held.finished and held.manifest == wanted.digest:
@@ -102,7 +105,13 @@ class Applier:
             self.again_in(wait)
             rival = (seen.last_writer or "another writer") if seen else "whoever deletes it"
             return Result.CONTESTED, f"{rival} keeps undoing the repair, so repairs are slowed"
-        applied = await self._apply(wanted, version)
+        try:
+            applied = await self._apply(wanted, version)
+        except ApiError as error:
+            invalid = error.code == HTTPStatus.UNPROCESSABLE_ENTITY and "spec.ports[" in str(error)
+            if not (seen and invalid and drifted and place.group_kind == "Service"):
+                raise
+            applied = await self._apply(wanted, await self._restore_ports(wanted, version))
         contest.repaired(time.monotonic())
         return self._hold(wanted, applied)
 
@@ -189,6 +198,29 @@ class Applier:
             seen, version = self.sightings.read(place, body)
         self.ledger.versions[place.id] = version
         return seen
+
+    async def _restore_ports(self, wanted: Wanted, version: str) -> str:
+        """A renumbered port is its editor's, and an apply only adds ours beside it."""
+
+        async def patch(meta: dict[str, Any], **rest: object) -> Any:
+            body = await self.client.request(
+                "PATCH",
+                wanted.place.path,
+                params={"fieldManager": _REPLACER},
+                body={"metadata": meta, **rest},
+                content_type="application/merge-patch+json",
+            )
+            return msgspec.json.decode(body)["metadata"]
+
+        ours = msgspec.json.decode(wanted.manifest)["spec"]["ports"]
+        live = msgspec.json.decode(await self.client.request("GET", wanted.place.path))
+        names = {port.get("name") for port in ours}
+        others = [port for port in live["spec"]["ports"] if port.get("name") not in names]
+        meta = await patch({"resourceVersion": version}, spec={"ports": ours + others})
+        # While the patch has a share in the entries, no later apply could remove them.
+        managers = [each for each in meta["managedFields"] if each["manager"] != _REPLACER]
+        meta = await patch({"resourceVersion": meta["resourceVersion"], "managedFields": managers})
+        return str(meta["resourceVersion"])
 
     def _hold(self, wanted: Wanted, seen: Sighting) -> Outcome:
         self.ledger.seen[wanted.place.id] = seen

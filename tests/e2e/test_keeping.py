@@ -285,3 +285,20 @@ async def test_a_finished_job_runs_once_and_a_pause_reaches_a_member_that_cannot
 
     await eventually(an_edit_stays)
     assert await data_on(member, "settings", ns) == {"a": "2"}
+
+
+async def test_a_renumbered_port_of_a_service_is_restored_beside_the_ports_of_others(fleet):
+    await fleet.start()
+    member = await fleet.member().join("--allow-apply")
+    ns = await member.namespace()
+    path, http = f"/api/v1/namespaces/{ns}/services/web", {"name": "http", "port": 80}
+    await put(fleet, "web", manifest("v1", "Service", "web", ns, spec={"ports": [http]}))
+    await until(fleet, "web")
+    ports = [http | {"port": 81}, {"name": "mesh", "port": 15000}]
+    await member.client.request("PATCH", path, body={"spec": {"ports": ports}}, content_type=MERGE)
+
+    async def is_restored():
+        found = (await read(member, path))["spec"]["ports"]
+        return {port["name"]: port["port"] for port in found} == {"http": 80, "mesh": 15000}
+
+    await eventually(is_restored)

@@ -9,7 +9,7 @@ import pytest
 from muster_hub import names
 from muster_hub.api import MemberCluster
 from muster_hub.identity.record import secret_name
-from muster_kube.models import Secret
+from muster_kube.models import ConfigMap, Secret
 from tests.harness.fleet import Fleet, Member
 from tests.harness.services import (
     EXPORTS,
@@ -109,6 +109,25 @@ async def test_a_restarted_hub_gives_an_absent_exporter_its_grace(fleet, sites, 
     await importer.until_gone(absent.name)
 
 
+async def test_a_hub_on_an_old_inventory_withdraws_no_newer_export(fleet, sites, tmp_path):
+    present, absent, importer = sites
+    await fleet.hub.process.stop()
+    shutil.copytree(fleet.hub.data_dir, tmp_path / "old")
+    await fleet.hub.start()
+    await absent.offer("newer")
+    await importer.until_reaches(absent.targets(1), "newer")
+    before = await importer.uids("newer")
+
+    await fleet.hub.process.stop()
+    await absent.member.process.kill()
+    for file in fleet.hub.data_dir.glob("inventory.db*"):
+        file.unlink()
+    shutil.copytree(tmp_path / "old", fleet.hub.data_dir, dirs_exist_ok=True)
+    await fleet.hub.start()
+    await caught_up(present, importer)
+    assert await importer.uids("newer") == before
+
+
 async def test_a_silent_exporter_is_withdrawn_after_its_grace_unless_it_is_the_last(fleet, sites):
     other, silent, importer = sites
     await silent.member.configure("exportGracePeriod: 2s")
@@ -163,6 +182,20 @@ async def test_a_retained_deletion_keeps_the_members_imports(fleet, sites):
     await fleet.client.apply(head | {"metadata": {"name": retained.name}, "spec": {}})
     await caught_up(one, retained)
     assert await held(retained, one, two) == before
+
+
+async def test_a_member_that_is_back_no_longer_counts_as_departed(fleet, cluster_set):
+    member = cluster_set.members[0]
+
+    async def is_listed():
+        stored = await fleet.client.get(ConfigMap, names.DEPARTURES_CONFIG_MAP, names.NAMESPACE)
+        return bool(stored) and member.name in stored.data["members"]
+
+    await member.patch(deletionPolicy="Retain")
+    await fleet.muster("leave", member.name)
+    assert await is_listed()
+    await member.prepare()
+    await until_equal(is_listed, False)
 
 
 async def vandalise(site, targets):

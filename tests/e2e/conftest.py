@@ -4,23 +4,9 @@ import shutil
 
 import pytest
 
-from muster_cli.local import programs
 from muster_cli.local.control_planes import ControlPlanes
 from muster_cli.local.processes import Processes
 from tests.harness.fleet import Fleet
-
-
-@pytest.fixture(scope="session")
-def find_programs(ambient_proxies):
-    """`programs.find`, with the developer's proxy settings back in place while it runs."""
-
-    async def find(*names):
-        with pytest.MonkeyPatch.context() as patch:
-            for name, value in ambient_proxies.items():
-                patch.setenv(name, value)
-            return await programs.find(*names)
-
-    return find
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -48,6 +48,7 @@ _PACKAGES = {
     "kubectl": _Package("kubernetes-client", _KUBERNETES),
     "helm": _Package("kubernetes-helm", "4.2.0"),
     "faketime": _Package("libfaketime", "0.9.8"),
+    "postgres": _Package("postgresql", "18.6"),
 }
 
 

@@ -9,6 +9,21 @@ groups:
         annotations:
           summary: No hub is serving, so every member's status is out of date.
           action: kubectl -n muster-system logs deployment/muster-hub
+      # With nothing serving, MusterHubDown says it all.
+      - alert: MusterHubHasNoLeader
+        expr: max(muster_hub_leading) == 0 and max(muster_hub_serving) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica holds the Lease, so joins, status and rollouts stand still.
+          action: kubectl -n muster-system logs -l app.kubernetes.io/name=muster-hub --prefix
+      - alert: MusterHubDatabaseDown
+        expr: muster_hub_database_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A replica cannot reach its database, so it cannot store or answer anything.
+          action: kubectl -n muster-system logs -l app.kubernetes.io/name=muster-hub --prefix
       - alert: MusterHubWatchFailing
         expr: muster_hub_failing_watches > 0
         for: 5m

@@ -5,6 +5,7 @@ tests:
     interval: 1m
     input_series:
       - {series: muster_hub_serving, values: 1 0 1 1 0 0 0 0 1 stale}
+      - {series: muster_hub_leading, values: 1 0 1 1 0 0 0 0 1 stale}
     promql_expr_test:
       - {expr: &firing 'count by (alertname, member) (ALERTS{alertstate="firing"})', eval_time: 2m}
       - expr: *firing
@@ -12,6 +13,32 @@ tests:
         exp_samples: &down [{labels: '{alertname="MusterHubDown"}', value: 1}]
       - {expr: *firing, eval_time: 8m}
       - {expr: *firing, eval_time: 12m, exp_samples: *down}
+
+  - name: replicas alert when none leads, and not when the Lease changes hands
+    interval: 1m
+    input_series:
+      - {series: 'muster_hub_serving{pod="a"}', values: 1x12}
+      - {series: 'muster_hub_serving{pod="b"}', values: 1x12}
+      - {series: 'muster_hub_leading{pod="a"}', values: 1 0x11}
+      - {series: 'muster_hub_leading{pod="b"}', values: 0 0 1 1 1 1 0x6}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1m}
+      - {expr: *firing, eval_time: 5m}
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: [{labels: '{alertname="MusterHubHasNoLeader"}', value: 1}]
+
+  - name: the replica that stays without its database is named, and a restart is waited out
+    interval: 1m
+    input_series:
+      - {series: muster_hub_serving, values: 1x6}
+      - {series: 'muster_hub_database_up{pod="a"}', values: 1 0 1x4}
+      - {series: 'muster_hub_database_up{pod="b"}', values: 1 0x5}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m}
+      - expr: count by (alertname, pod) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: [{labels: '{alertname="MusterHubDatabaseDown", pod="b"}', value: 1}]
 
   - name: only members in trouble are named
     interval: 1m

@@ -28,6 +28,14 @@ service:
   # 0: any.
   nodePort: 0
 
-# One volume source for the inventory, which members can rebuild. Empty: an emptyDir.
+# More than one needs a database.
+replicas: 1
+database:
+  # A Secret in muster-system that holds a postgresql:// URL. Empty: SQLite, on the volume.
+  secretName: ""
+  key: url
+
+# Without a database: one volume source for the inventory, which members can rebuild.
+# Empty: an emptyDir.
 # For example: {persistentVolumeClaim: {claimName: muster-hub}}
 volume: {}

@@ -19,6 +19,8 @@ from tests.harness.waiting import eventually
 IMAGE = "registry.example/muster:1"
 PULLING = {"image": IMAGE, "imagePullSecrets": ["a", "b"]}
 PULL_FLAGS = f"--image={IMAGE} --image-pull-secret=a --image-pull-secret=b"
+SEVERAL = {"replicas": 3, "database": {"secretName": "db"}}
+SEVERAL_FLAGS = "--replicas=3 --database-secret=db"
 POD_VALUES = PULLING | {
     "resources": {"requests": {"cpu": "1"}, "limits": {"memory": "2Gi"}},
     "nodeSelector": {"infra": ""},
@@ -73,6 +75,13 @@ async def kubectl(find_programs, own_cluster, tmp_path):
                 }
             },
         ),
+        (
+            "hub",
+            f"hub install --image={IMAGE} --database-secret=db --database-key=uri",
+            {"image": IMAGE, "database": {"secretName": "db", "key": "uri"}},
+        ),
+        ("hub", f"hub install {PULL_FLAGS} {SEVERAL_FLAGS}", PULLING | SEVERAL),
+        ("hub", f"hub install --external {SEVERAL_FLAGS}", {"external": True} | SEVERAL),
         ("member", f"join edge {PULL_FLAGS}", PULLING),
         ("member", "join edge --external", {"external": True}),
         ("member", "join edge --external --allow-apply", {"external": True, "allowApply": True}),
@@ -122,6 +131,10 @@ async def test_the_chart_and_the_command_give_the_same_objects(fleet, helm, char
         ("hub", PULLING | {"adresses": []}, "adresses"),
         ("hub", PULLING | {"service": {"port": 443}}, "port"),
         ("hub", PULLING | {"addresses": ["hub.example"]}, "addresses"),
+        ("hub", PULLING | {"replicas": 2}, "several replicas need a database"),
+        ("hub", PULLING | {"replicas": 0}, "replicas"),
+        ("hub", PULLING | {"database": {"secretName": "postgresql://db/muster"}}, "secretName"),
+        ("hub", PULLING | SEVERAL | {"volume": {"emptyDir": {}}}, "nothing on a volume"),
         ("member", PULLING | {"existingCA": True}, "existingCA"),
         ("member", PULLING | {"allowNamespaces": ["muster-agent"]}, "allowNamespaces"),
         ("member", PULLING | {"invitationSecret": "identity"}, "invitationSecret"),
@@ -196,6 +209,16 @@ async def test_a_fleet_is_made_with_no_command_and_outlives_its_releases(fleet, 
         env = {each["name"]: each["value"] for each in container["env"]}
         assert env["HTTPS_PROXY"] == env["https_proxy"] == "http://proxy.example:3128"
         assert env["NO_PROXY"] == env["no_proxy"] == "$(KUBERNETES_SERVICE_HOST),.example"
+
+    budgets = "get", "poddisruptionbudgets", *inside, "--output=name"
+    deployed = hub_values | POD_VALUES | in_cluster
+    await helm.chart("upgrade", "hub", deployed | SEVERAL | {"volume": {}}, *inside)
+    variables = {each["name"] for each in (await deployed_pod(HUB))["containers"][0]["env"]}
+    assert variables >= {"MUSTER_DATABASE_URL", "HTTPS_PROXY"}
+    assert "muster-hub" in (await kubectl(*budgets)).out
+    await helm.chart("upgrade", "hub", deployed, *inside)
+    assert await deployed_pod(HUB) == pods[0]
+    assert not (await kubectl(*budgets)).out
 
     for daemon in fleet.hub, member:
         await daemon.process.kill()

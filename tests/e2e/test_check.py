@@ -54,12 +54,17 @@ async def test_a_sound_fleet_passes_and_each_fault_on_the_hub_is_named(fleet, tm
         check(fleet, "--kubeconfig", viewer.kubeconfig),
         check(fleet, "--hub-address", nowhere),
     )
-    assert sound.checks.keys() - sound.having("passed") == {"hub-pod", "agent-pod"}, sound
+    assert sound.checks.keys() - sound.having("passed") == {
+        "hub-pod",
+        "hub-replicas",
+        "agent-pod",
+    }, sound
     assert (
         viewed.checks.keys() - viewed.having("passed")
         == viewed.having("notChecked")
         == {
-            *("hub-crds", "hub-rbac", "hub-policy", "hub-pod", "members-enrolments"),
+            *("hub-crds", "hub-rbac", "hub-policy", "hub-pod", "hub-replicas"),
+            "members-enrolments",
             *("members-certificates-valid", "members-certificates-last"),
         }
     )

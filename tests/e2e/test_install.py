@@ -10,7 +10,7 @@ from muster_cli.install.member import AGENT
 from muster_hub.api import MemberCluster
 from muster_hub.names import DEPARTURES_CONFIG_MAP
 from muster_kube.errors import ApiError
-from muster_kube.models import ConfigMap, Namespace
+from muster_kube.models import ConfigMap, Namespace, Secret
 from muster_kube.resource import Metadata, Resource
 from tests.harness.fleet import MERGE, Fleet
 from tests.harness.relay import TcpRelay
@@ -19,6 +19,8 @@ from tests.harness.waiting import eventually
 
 OLD, NEW = "registry.example/muster:1", "registry.example/muster:2"
 SERVICE = "/api/v1/namespaces/muster-system/services/muster-hub"
+DEPLOYMENT = "/apis/apps/v1/namespaces/muster-system/deployments/muster-hub"
+BUDGET = "/apis/policy/v1/namespaces/muster-system/poddisruptionbudgets/muster-hub"
 SETTINGS = "/api/v1/namespaces/muster-system/configmaps/hub-settings"
 
 
@@ -130,6 +132,49 @@ async def test_installing_again_keeps_each_option_until_it_is_withdrawn(fleet):
         *("--service-type=ClusterIP", "--node-port=0", "--service-annotation=b-"),
     ) == ((NEW, []), ("ClusterIP", None), defaults)
     assert await installed("--external") == (None, None, defaults)
+
+
+async def test_replicas_need_a_database_and_both_are_remembered_until_withdrawn(fleet):
+    install = "hub", "install"
+
+    async def installed(*args):
+        await fleet.muster(*install, *args)
+        return (await read(fleet, DEPLOYMENT))["spec"], await read(fleet, BUDGET)
+
+    alone, budget = await installed("--image", OLD)
+    assert budget is None
+    several = "--replicas=3", "--database-secret=db"
+    assert "need a database" in await fleet.fails(*install, "--replicas=3", code=2)
+    assert "no Secret db in muster-system" in await fleet.fails(*install, *several)
+    url = "postgresql://muster:hunter2@127.0.0.1/muster"
+    assert "hunter2" not in await fleet.fails(*install, "--database-secret", url, code=2)
+    metadata = Metadata(name="db", namespace=HUB.namespace)
+    await fleet.client.create(Secret(metadata=metadata, data={"uri": url.encode()}))
+    assert "--database-key (it has uri)" in await fleet.fails(*install, *several)
+    assert await installed() == (alone, None)
+
+    await installed(*several, "--database-key=uri")
+    spec, budget = await installed("--image", NEW)
+    pod = spec["template"]["spec"]
+    [container] = pod["containers"]
+    source = {"secretKeyRef": {"name": "db", "key": "uri"}}
+    assert container["env"] == [{"name": "MUSTER_DATABASE_URL", "valueFrom": source}]
+    assert "--data-dir" not in str(container["args"])
+    assert container["lifecycle"]["preStop"]["sleep"]["seconds"]
+    assert (spec["replicas"], spec["strategy"]["rollingUpdate"]["maxUnavailable"]) == (3, 0)
+    [wish] = pod["affinity"]["podAntiAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"]
+    assert (
+        wish["podAffinityTerm"]["labelSelector"] == spec["selector"] == budget["spec"]["selector"]
+    )
+
+    assert "need a database" in await fleet.fails(*install, "--database-secret=", code=2)
+    spec, budget = await installed("--replicas=1")
+    assert (spec["replicas"], spec["strategy"]["type"], budget) == (1, "RollingUpdate", None)
+    assert await installed("--database-secret=", "--image", OLD) == (alone, None)
+
+    await installed(*several)
+    await fleet.muster(*install, "--external", "--replicas=1", "--database-secret=")
+    assert (await read(fleet, DEPLOYMENT), await read(fleet, BUDGET)) == (None, None)
 
 
 async def test_members_follow_the_hub_from_its_load_balancer_to_new_addresses(fleet):

@@ -56,6 +56,12 @@ def membership(days):
     )
 
 
+def replicas(wanted, *, ready, args=(), pods=()):
+    spec = {"replicas": wanted, "template": {"spec": {"containers": [{"args": args}]}}}
+    deployment = {"spec": spec, "status": {"readyReplicas": ready}}
+    return Workload("it", msgspec.convert(deployment, Deployment), pods)
+
+
 def clocks(here=NOW, ahead=0):
     return Clocks(here, timedelta(seconds=ahead))
 
@@ -95,9 +101,19 @@ def unpassed(checks, facts):
         ({"members": [member(unmet="Joined", suspended=True)]}, {"members-in-service": "warning"}),
         ({"members": [MemberCluster()]}, {"members-joined": "failed"}),
         ({"enrolments": {"edge": ConfigError("damaged")}}, {"members-enrolments": "failed"}),
-        ({"workload": Workload("it", None)}, {"hub-pod": "failed"}),
-        ({"workload": Withheld("forbidden")}, {"hub-pod": "notChecked"}),
-        ({"workload": Unreadable("timed out")}, {"hub-pod": "failed"}),
+        ({"workload": Workload("it", None)}, {"hub-pod": "failed", "hub-replicas": "notChecked"}),
+        (
+            {"workload": Withheld("forbidden")},
+            {"hub-pod": "notChecked", "hub-replicas": "notChecked"},
+        ),
+        (
+            {"workload": Unreadable("timed out")},
+            {"hub-pod": "failed", "hub-replicas": "notChecked"},
+        ),
+        ({"workload": replicas(3, ready=3)}, {}),
+        ({"workload": replicas(3, ready=4)}, {}),
+        ({"workload": replicas(3, ready=2)}, {"hub-replicas": "warning"}),
+        ({"workload": replicas(3, ready=0)}, {"hub-pod": "failed", "hub-replicas": "notChecked"}),
     ],
 )
 def test_each_fault_on_the_hubs_side_shows_in_its_own_check(changes, expected):
@@ -157,6 +173,21 @@ def test_what_keeps_a_pod_from_running_is_named():
         "Unschedulable",
         "CrashLoopBackOff (it last ended with OOMKilled)",
     ]
+
+
+def test_a_missing_replica_and_a_missing_leader_are_explained():
+    def says(check, **changes):
+        [result] = (r for r in examine(HUB_CHECKS, replace(HUB, **changes)) if r.id == check)
+        return [finding.message for finding in result.findings]
+
+    unplaced = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    pods = [Pod(), msgspec.convert({"status": {"conditions": [unplaced]}}, Pod)]
+    short = replicas(2, ready=1, pods=pods)
+    assert says("hub-replicas", workload=short) == ["1 of 2 replicas are ready", "Unschedulable"]
+    scaled_by_hand = replicas(2, ready=1, args=["--data-dir=/data"])
+    assert "without a database" in says("hub-replicas", workload=scaled_by_hand)[-1]
+    assert "no replica leads" in says("hub-lease", workload=short, is_running=False)[0]
+    assert "not running" in says("hub-lease", workload=replicas(2, ready=0), is_running=False)[0]
 
 
 CIDRS = st.builds(

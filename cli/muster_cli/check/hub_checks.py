@@ -11,7 +11,7 @@ from muster_cli.check.hub_facts import HubFacts
 from muster_cli.check.installed import CRDS, POLICY, RBAC, drift
 from muster_cli.check.reach import silent
 from muster_cli.check.runner import Check, Finding
-from muster_cli.check.workload import trouble
+from muster_cli.check.workload import Workload, shortfall, trouble
 from muster_hub import names
 from muster_hub.identity.record import Record
 from muster_hub.info import Info
@@ -33,9 +33,21 @@ def _not_installed(facts: HubFacts) -> Iterator[Finding]:
         yield Finding("", "the cluster does not serve MemberClusters")
 
 
+def _too_few_replicas(facts: HubFacts) -> Iterator[Finding]:
+    if isinstance(workload := facts.workload, Withheld):
+        raise workload
+    if isinstance(workload, Unknown) or not (workload.ready and workload.replicas):
+        raise Withheld("it depends on hub-pod")
+    yield from shortfall(workload)
+    if workload.replicas > 1 and any(arg.startswith("--data-dir") for arg in workload.args):
+        yield Finding("", "without a database, only one replica can serve")
+
+
 def _lease_lapsed(facts: HubFacts) -> Iterator[Finding]:
     if not need(facts.is_running):
-        yield Finding("", "the hub is not running, so nothing in the members' status is current")
+        serves = isinstance(facts.workload, Workload) and facts.workload.ready
+        cause = "no replica leads" if serves else "the hub is not running"
+        yield Finding("", f"{cause}, so nothing in the members' status is current")
 
 
 def _no_address(facts: HubFacts) -> Iterator[Finding]:
@@ -110,6 +122,13 @@ HUB_CHECKS: tuple[Check[HubFacts], ...] = (
         "its pod is ready",
         lambda f: trouble(need(f.workload)),
         hint=f"See why with: kubectl -n {names.NAMESPACE} describe deployments,pods",
+    ),
+    Check(
+        "hub-replicas",
+        "all its replicas are ready",
+        _too_few_replicas,
+        hint=f"See why with: kubectl -n {names.NAMESPACE} describe deployments,pods",
+        fatal=False,
     ),
     Check("hub-lease", "it holds its Lease", _lease_lapsed, f"Start it, or see why with: {_LOG}"),
     Check(

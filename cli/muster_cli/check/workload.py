@@ -77,6 +77,14 @@ class Workload:
     pods: Sequence[Pod] = ()
 
     @property
+    def replicas(self) -> int:
+        return self.deployment.spec.replicas if self.deployment else 0
+
+    @property
+    def ready(self) -> int:
+        return self.deployment.status.ready_replicas if self.deployment else 0
+
+    @property
     def args(self) -> list[str]:
         containers = self.deployment.spec.template.spec.containers if self.deployment else ()
         return [arg for container in containers for arg in container.args]
@@ -106,11 +114,27 @@ def trouble(workload: Workload) -> Iterator[Finding]:
     elif not deployment.spec.replicas:
         yield Finding(subject, "it is scaled to zero")
     elif not deployment.status.ready_replicas:
-        conditions = deployment.status.conditions
-        refusal = next((each for each in conditions if each.type == "ReplicaFailure"), None)
-        yield Finding(subject, str(refusal or "no pod is ready"))
-        for pod in workload.pods:
-            yield from (Finding(f"Pod {pod.metadata.name}", cause) for cause in _causes(pod))
+        yield Finding(subject, str(_refusal(deployment) or "no pod is ready"))
+        yield from _pod_causes(workload)
+
+
+def shortfall(workload: Workload) -> Iterator[Finding]:
+    """For a workload that runs, but with fewer pods than it should have."""
+    deployment, subject = workload.deployment, f"Deployment {workload.name}"
+    if deployment and (ready := deployment.status.ready_replicas) < deployment.spec.replicas:
+        yield Finding(subject, f"{ready} of {deployment.spec.replicas} replicas are ready")
+        if refusal := _refusal(deployment):
+            yield Finding(subject, str(refusal))
+        yield from _pod_causes(workload)
+
+
+def _refusal(deployment: Deployment) -> Cause | None:
+    return next((c for c in deployment.status.conditions if c.type == "ReplicaFailure"), None)
+
+
+def _pod_causes(workload: Workload) -> Iterator[Finding]:
+    for pod in workload.pods:
+        yield from (Finding(f"Pod {pod.metadata.name}", cause) for cause in _causes(pod))
 
 
 def _causes(pod: Pod) -> Iterator[str]:

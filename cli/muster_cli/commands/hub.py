@@ -1,5 +1,6 @@
 """muster hub ..."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -53,6 +54,19 @@ def install(
         bool | None,
         typer.Option("--existing-ca/--no-existing-ca", help="Wait for a restored CA; make none."),
     ] = None,
+    replicas: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="More than 1 needs --database-secret.")
+    ] = None,
+    database_secret: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help='A Secret in muster-system that holds a postgresql:// URL. "": use SQLite.',
+        ),
+    ] = None,
+    database_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="The URL's key in that Secret. Default: url.")
+    ] = None,
     write_kubeconfig: WriteKubeconfig = None,
     dry_run: DryRun = False,
     kubeconfig: Kubeconfig = None,
@@ -62,15 +76,24 @@ def install(
     from muster_cli.install import hub
     from muster_cli.running import run
     from muster_kube.kubeconfig import Target
+    from muster_kube.names import is_dns_subdomain
     from muster_proto.channel import check_address
 
     with options.checking("--address"):
         addresses = [check_address(each) for each in address if each] if address else None
+    # Neither is repeated, because the likely mistake is to pass the URL, with its password.
+    if database_secret and not is_dns_subdomain(database_secret):
+        raise Usage("--database-secret takes the name of a Secret. Put the URL in the Secret")
+    if database_key is not None and not re.fullmatch(r"[-._A-Za-z0-9]+", database_key):
+        raise Usage("--database-key takes a key of the Secret, such as url")
     changes = options.workload(image, external, image_pull_secret) | {
         "addresses": addresses,
         "existing_ca": existing_ca,
         "service_type": service_type and service_type.value,
         "node_port": node_port,
+        "replicas": replicas,
+        "database_secret": database_secret,
+        "database_key": database_key,
     }
     annotations = options.edits("--service-annotation", service_annotation)
     if dry_run:

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from muster_cli import progress
 from muster_cli.deadlines import deadline
-from muster_cli.errors import Failure
+from muster_cli.errors import Failure, Usage
 from muster_cli.fleet.hub import is_installed
 from muster_cli.install import credentials
 from muster_cli.install.installation import Installation, Options, only
@@ -26,6 +27,9 @@ from muster_kube.kubeconfig import Target
 from muster_kube.lease import Lease
 from muster_kube.models import ConfigMap, Namespace, Secret
 
+DATABASE_VARIABLE = "MUSTER_DATABASE_URL"
+_DRAIN_SECONDS = 5
+
 
 class HubOptions(Options, frozen=True, kw_only=True):
     addresses: tuple[str, ...] = ()
@@ -33,6 +37,10 @@ class HubOptions(Options, frozen=True, kw_only=True):
     service_type: str = "LoadBalancer"
     service_annotations: dict[str, str] = field(default_factory=dict)
     node_port: int = 0
+    replicas: int = 1
+    database_secret: str = ""
+    """Empty for SQLite."""
+    database_key: str = "url"
 
 
 HUB = Installation(
@@ -44,6 +52,11 @@ HUB = Installation(
 
 
 def render(options: HubOptions) -> list[dict[str, Any]]:
+    if options.replicas > 1 and not options.database_secret:
+        raise Usage(
+            f"{options.replicas} replicas need a database to share. Pass --database-secret NAME, "
+            f"of a Secret in {HUB.namespace} that holds a postgresql:// URL, or --replicas 1"
+        )
     manifests = HUB.render(options)
     settings = Settings(tuple(options.addresses), options.existing_ca)
     only(manifests, "ConfigMap")["data"] = settings.config_map().data
@@ -54,7 +67,38 @@ def render(options: HubOptions) -> list[dict[str, Any]]:
             service["metadata"]["annotations"] = options.service_annotations
         if options.node_port and options.service_type != "ClusterIP":
             service["spec"]["ports"][0]["nodePort"] = options.node_port
+        spec = only(manifests, "Deployment")["spec"]
+        spec["replicas"] = options.replicas
+        if options.database_secret:
+            _use_database(spec, options)
+        if options.replicas > 1:
+            _spread(spec)
+        else:
+            manifests.remove(only(manifests, "PodDisruptionBudget"))
     return manifests
+
+
+def _use_database(spec: dict[str, Any], options: HubOptions) -> None:
+    pod = spec["template"]["spec"]
+    [container] = pod["containers"]
+    container["args"] = [arg for arg in container["args"] if not arg.startswith("--data-dir=")]
+    for holder, key in (pod, "volumes"), (container, "volumeMounts"):
+        holder[key] = [each for each in holder[key] if each["name"] != "data"]
+    source = {"secretKeyRef": {"name": options.database_secret, "key": options.database_key}}
+    container.setdefault("env", []).append({"name": DATABASE_VARIABLE, "valueFrom": source})
+    # The Service must drop the pod before it stops, or its members would be sent back to it.
+    container["lifecycle"] = {"preStop": {"sleep": {"seconds": _DRAIN_SECONDS}}}
+    # Both are named, because a default would stay behind and forbid the way back to Recreate.
+    pace = {"maxUnavailable": 0, "maxSurge": 1}
+    spec["strategy"] = {"type": "RollingUpdate", "rollingUpdate": pace}
+
+
+def _spread(spec: dict[str, Any]) -> None:
+    """Only a wish, so that a cluster with few nodes can still run and upgrade them all."""
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": deepcopy(spec["selector"])}
+    wishes = [{"weight": 100, "podAffinityTerm": term}]
+    apart = {"preferredDuringSchedulingIgnoredDuringExecution": wishes}
+    spec["template"]["spec"]["affinity"] = {"podAntiAffinity": apart}
 
 
 def print_manifests(changes: Mapping[str, object], annotations: Mapping[str, str | None]) -> None:
@@ -70,7 +114,10 @@ async def install(
     async with Client(target) as client:
         options = _annotated(HUB.changed(await HUB.installed(client), changes), annotations)
         credentials.check_destination(kubeconfig, account=HUB.account, image=options.image)
-        await HUB.apply(client, render(options))
+        manifests = render(options)
+        if options.image and options.database_secret:
+            await _check_database_secret(client, options.database_secret, options.database_key)
+        await HUB.apply(client, manifests)
         async with deadline(60, "the API server does not serve MemberClusters yet. Try again"):
             while not await is_installed(client):
                 await asyncio.sleep(0.02)
@@ -86,6 +133,25 @@ async def install(
         progress.warn("Members cannot find the hub until you run this again with --address")
     else:
         progress.note("See whether it is up with: muster check")
+
+
+async def _check_database_secret(client: Client, name: str, key: str) -> None:
+    """Without it the pods would never start, and only their events would say why."""
+    secret = await client.get(Secret, name, HUB.namespace)
+    if secret is None:
+        create = f"kubectl -n {HUB.namespace} create secret generic {name} --from-file={key}=FILE"
+        if await client.get(Namespace, HUB.namespace) is None:
+            create = f"kubectl create namespace {HUB.namespace} && {create}"
+        raise Failure(
+            f"there is no Secret {name} in {HUB.namespace}. "
+            f"Put the database's URL in a file, and run: {create}"
+        )
+    if not secret.data.get(key):
+        others = ", ".join(sorted(secret.data.keys() - {key})) or "none"
+        raise Failure(
+            f"the Secret {name} has nothing under the key {key}. Put the database's URL there, "
+            f"or name another key with --database-key (it has {others})"
+        )
 
 
 async def uninstall(target: Target) -> None:

@@ -27,6 +27,7 @@ _RBAC = [
     Resource.of({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind})
     for kind in ("ClusterRoleBinding", "RoleBinding", "ClusterRole", "Role")
 ]
+_WORKLOAD = ("Deployment", "Service", "PodDisruptionBudget")
 _FORMAT = 1
 _PART_OF = "app.kubernetes.io/part-of"
 # Objects of one rank are written together. The Service comes before the ServiceAccount, so that an
@@ -77,7 +78,7 @@ class Installation(Generic[O]):
         if self.grants:
             manifests = sorted([*manifests, *self.grants(options, self.manifests)], key=_rank)
         if not options.image:
-            return [m for m in manifests if m["kind"] not in ("Deployment", "Service")]
+            return [m for m in manifests if m["kind"] not in _WORKLOAD]
         pod = only(manifests, "Deployment")["spec"]["template"]["spec"]
         pod["containers"][0]["image"] = options.image
         if options.pull_secrets:

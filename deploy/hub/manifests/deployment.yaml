@@ -6,7 +6,7 @@ metadata:
   labels: {app.kubernetes.io/part-of: muster}
 spec:
   replicas: 1
-  strategy: {type: Recreate} # A new pod cannot be ready while the old one holds the Lease.
+  strategy: {type: Recreate} # On SQLite, a new pod is not ready while the old one holds the Lease.
   selector:
     matchLabels: {app.kubernetes.io/name: muster-hub}
   template:

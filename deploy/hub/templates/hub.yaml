@@ -1,3 +1,12 @@
+{{- $several := gt (int .Values.replicas) 1 -}}
+{{- $database := .Values.database -}}
+{{- if and $several (not $database.secretName) -}}
+  {{- fail "several replicas need a database to share. Set database.secretName to a Secret in muster-system that holds a postgresql:// URL, or set replicas=1" -}}
+{{- end -}}
+{{- if and $database.secretName .Values.volume -}}
+  {{- fail "a hub with a database keeps nothing on a volume. Remove volume, or database.secretName" -}}
+{{- end -}}
+
 {{- $objects := include "muster.objects" . | fromJson -}}
 
 {{- $settings := (get $objects "ConfigMap/hub-settings").data -}}
@@ -24,6 +33,19 @@
       {{- $_ = mergeOverwrite (unset . "emptyDir") $.Values.volume -}}
     {{- end -}}
   {{- end -}}
+{{- end -}}
+
+{{- with get $objects "Deployment/muster-hub" -}}
+  {{- $_ = set .spec "replicas" $.Values.replicas -}}
+  {{- if $database.secretName -}}
+    {{- include "muster.useDatabase" (list $database .spec) -}}
+  {{- end -}}
+  {{- if $several -}}
+    {{- include "muster.spread" .spec -}}
+  {{- end -}}
+{{- end -}}
+{{- if or .Values.external (not $several) -}}
+  {{- $_ = unset $objects "PodDisruptionBudget/muster-hub" -}}
 {{- end -}}
 
 {{- include "muster.print" $objects }}

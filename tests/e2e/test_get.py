@@ -106,6 +106,7 @@ async def test_a_watch_follows_its_selector_and_carries_on_over_a_hub_restart(fl
 
     # The new hub knows nothing at first. That must not read as the deletion of `web`.
     await fleet.hub.process.kill()
+    assert b"Reconnecting" in await asyncio.wait_for(watch.stderr.readline(), 30)
     for file in fleet.hub.data_dir.glob("inventory.db*"):
         file.unlink()
     await one.client.delete(POD, "db", namespace)
@@ -117,7 +118,7 @@ async def test_a_watch_follows_its_selector_and_carries_on_over_a_hub_restart(fl
     watch.terminate()
     out, err = await watch.communicate()
     assert (watch.returncode, out) == (0, b"")
-    assert b"Reconnecting" in err
+    assert b"The watch has resumed" in err
 
 
 async def test_members_describe_and_wait_show_the_fleet_and_say_when_the_hub_is_down(fleet):

@@ -1,7 +1,8 @@
 """One call to the hub, at the first of its addresses that answers."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+import time
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -17,6 +18,9 @@ A = TypeVar("A", bound=Message)
 Call: TypeAlias = Callable[[grpc.aio.Channel], grpc.aio.UnaryStreamCall[Any, A]]
 
 _FIRST_ANSWER_SECONDS = 15
+# A balancer leads to a replica that has died until it notices. The next connection may do better.
+_ROUNDS = 3
+_AT_ONCE_SECONDS = 1
 
 
 class Denied(Failure):
@@ -49,7 +53,7 @@ async def ask(passes: Passes, call: Call[A], *, address: str | None) -> AsyncGen
 
 async def _ask_any(credentials: Pass, call: Call[A], only: str | None) -> AsyncGenerator[A]:
     cause = "it has no address"
-    for address in (only,) if only else credentials.addresses:
+    for address in _rounds((only,) if only else credentials.addresses):
         async with credentials.channel(address) as channel:
             stream, answered = call(channel), False
             try:
@@ -67,6 +71,15 @@ async def _ask_any(credentials: Pass, call: Call[A], only: str | None) -> AsyncG
                     raise _failure(error) from error
                 cause = f"{address}: {error.details()}"
     raise _NoAnswer(f"cannot reach the hub ({cause}). Check the network, or pass --hub-address")
+
+
+def _rounds(addresses: Sequence[str]) -> Iterator[str]:
+    """Goes round again only after quick refusals, so that a slow failure is not multiplied."""
+    until = time.monotonic() + _AT_ONCE_SECONDS
+    for _ in range(_ROUNDS):
+        yield from addresses
+        if time.monotonic() > until:
+            return
 
 
 def _failure(error: grpc.aio.AioRpcError) -> Failure:

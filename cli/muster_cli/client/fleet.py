@@ -38,6 +38,7 @@ from muster_proto.query_pb2 import (
 from muster_proto.query_pb2_grpc import BundlesStub, InventoryStub
 
 M = TypeVar("M", bound=Reported)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,10 +109,16 @@ class Fleet:
                 else:
                     yield part
 
-    async def stream(
+    def stream(
         self, kind: Kind[M] | str, where: Where = _EVERYWHERE, *, watch: bool = False
     ) -> AsyncGenerator[Batch[M] | Gaps | Listed[M] | Interrupted]:
         """`list` and `watch` in batches, as they arrive."""
+        parts = self._find(kind, where, watch=watch)
+        return _steadied(parts) if watch else parts
+
+    async def _find(
+        self, kind: Kind[M] | str, where: Where, *, watch: bool
+    ) -> AsyncGenerator[Batch[M] | Gaps | Listed[M] | Interrupted]:
         query = Query(
             kind=kind if isinstance(kind, str) else kind.id,
             namespace=where.namespace,
@@ -154,7 +161,7 @@ class Fleet:
         self, where: Where = _EVERYWHERE
     ) -> AsyncGenerator[dict[str, Member] | Interrupted]:
         """All of them by name, now and after each change. An unchanged one `is` the same."""
-        return self._survey(where, watch=True)
+        return _steadied(self._survey(where, watch=True))
 
     async def deliveries(
         self, bundle: str = "", *, member: str = "", objects: bool = False
@@ -208,6 +215,12 @@ class Fleet:
         from muster_cli.client.resuming import resumed  # Keeps tenacity off the path of a list.
 
         return resumed(lambda: ask(self._passes, call, address=self._address))
+
+
+def _steadied(parts: AsyncGenerator[T]) -> AsyncGenerator[T]:
+    from muster_cli.client.resuming import without_brief_gaps  # As in `Fleet._ask`.
+
+    return without_brief_gaps(parts)
 
 
 def _members(where: Where) -> Members:

@@ -31,11 +31,12 @@ groups:
         annotations:
           summary: The hub cannot watch its own cluster.
           action: kubectl -n muster-system logs deployment/muster-hub
+      # Every replica exports every member, and one member is one alert.
       # A member that is suspended, or has yet to join, is not expected to be healthy.
       - alert: MusterMemberUnhealthy
         expr: >-
-          muster_member_condition{condition="Healthy"} == 0
-          and ignoring (condition) muster_member_condition{condition="ReadyToJoin"} == 1
+          min by (member) (muster_member_condition{condition="Healthy"}) == 0
+          and on (member) muster_member_condition{condition="ReadyToJoin"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -43,15 +44,16 @@ groups:
           action: muster describe {{ $labels.member }}
       - alert: MusterMemberConfigNotApplied
         expr: >-
-          muster_member_condition{condition="ConfigApplied"} == 0
-          and ignoring (condition) muster_member_condition{condition="Healthy"} == 1
+          min by (member) (muster_member_condition{condition="ConfigApplied"}) == 0
+          and on (member) muster_member_condition{condition="Healthy"} == 1
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.member }} does not run its current agent config."
           action: muster describe {{ $labels.member }}
       - alert: MusterMemberCertificateExpiring
-        expr: muster_member_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+        expr: >-
+          max by (member) (muster_member_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
         for: 1h
         labels: {severity: warning}
         annotations:

@@ -66,6 +66,28 @@ tests:
           - {labels: '{alertname="MusterMemberCertificateExpiring", member="lost"}', value: 1}
           - {labels: '{alertname="MusterMemberConfigNotApplied", member="typo"}', value: 1}
 
+  - name: a member that two replicas export alerts once
+    interval: 1m
+    input_series:
+      - {series: muster_hub_serving, values: 1x70}
+      - {series: 'muster_member_condition{pod="a", member="x", condition="ReadyToJoin"}', values: 1x70}
+      - {series: 'muster_member_condition{pod="a", member="x", condition="Healthy"}', values: 0x70}
+      - {series: 'muster_member_condition{pod="a", member="y", condition="Healthy"}', values: 1x70}
+      - {series: 'muster_member_condition{pod="a", member="y", condition="ConfigApplied"}', values: 0x70}
+      - {series: 'muster_member_condition{pod="b", member="x", condition="ReadyToJoin"}', values: 1x70}
+      - {series: 'muster_member_condition{pod="b", member="x", condition="Healthy"}', values: 0x70}
+      - {series: 'muster_member_condition{pod="b", member="y", condition="Healthy"}', values: 1x70}
+      - {series: 'muster_member_condition{pod="b", member="y", condition="ConfigApplied"}', values: 0x70}
+      - {series: 'muster_member_certificate_expiry_timestamp_seconds{pod="a", member="x"}', values: 0x70}
+      - {series: 'muster_member_certificate_expiry_timestamp_seconds{pod="b", member="x"}', values: 0x70}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{alertname="MusterMemberUnhealthy", member="x"}', value: 1}
+          - {labels: '{alertname="MusterMemberCertificateExpiring", member="x"}', value: 1}
+          - {labels: '{alertname="MusterMemberConfigNotApplied", member="y"}', value: 1}
+
   - name: failing watches and a lost session alert once they last
     interval: 1m
     input_series:

@@ -9,8 +9,11 @@ from typing import Any, Literal, NamedTuple
 from muster_kube.client import Client
 from muster_kube.errors import ApiError
 from muster_kube.resource import Manifest, Resource
+from muster_proto.kinds import SERVICE_EXPORTS
 
 State = Literal["Running", "CrashLoopBackOff", "Pending"]
+
+EXPORTED = ("web", "shop")
 
 _NODES = 3
 _PORT = 8080
@@ -140,6 +143,14 @@ def service(
             "selector": {"app": name} if selector is None else dict(selector),
             "ports": [{"name": "http", "port": port, "targetPort": _PORT}],
         },
+    }
+
+
+def service_export(name: str, namespace: str = "default") -> dict[str, Any]:
+    return {
+        "apiVersion": SERVICE_EXPORTS.api_version,
+        "kind": SERVICE_EXPORTS.name,
+        "metadata": {"name": name, "namespace": namespace},
     }
 
 

@@ -31,7 +31,14 @@ _DISOWNED = (Reason.NOT_ENROLLED, Reason.CERTIFICATE_EXPIRED)
 
 
 class Agent:
-    def __init__(self, client: Client, *, invitation_secret: str = INVITATION_SECRET) -> None:
+    def __init__(
+        self,
+        client: Client,
+        watchers: Watchers,
+        deliveries: Deliveries,
+        *,
+        invitation_secret: str = INVITATION_SECRET,
+    ) -> None:
         self._client = client
         self._memberships = Memberships(client, invitation_secret=invitation_secret)
         self._publishing = WorkQueue("standing", self._publish)
@@ -39,8 +46,8 @@ class Agent:
         self._failures = 0
         self._turn = 0
         self._released = False
-        self.watchers = Watchers(client)
-        self.deliveries = Deliveries(client, self.watchers)
+        self.watchers = watchers
+        self.deliveries = deliveries
         self.standing: Standing | None = None
         self.setbacks = 0
         self._memberships.on_saved = self.watchers.announce

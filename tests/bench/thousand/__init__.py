@@ -40,7 +40,7 @@ async def run(stage, options):
                 growth = Figure(f"growth to {many:,} members: {work}", figure.unit, figure.ours)
                 target = _GROWTH_PER_MEMBER * many / few
                 yield replace(growth, against=f"{few:,}", theirs=before.ours, target=target)
-    if options.large:
+    if options.large and phases & _FOR_LARGE:
         shape = Shape.of_pods(options.pods)
         async for figure in _fleet(stage, options, options.large, shape, phases & _FOR_LARGE):
             yield figure.of(f"{options.large} members of {options.pods:,} pods")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import random
 import sys
 import time
@@ -26,6 +27,7 @@ _CONNECTING_AT_ONCE = 32
 
 
 async def idle(trial):
+    gc.collect()  # Ends the connections of closed channels, which the hub would be charged for.
     async with _bare_server(trial) as floor:
         await asyncio.sleep(trial.synced_at + _QUIET_SECONDS - time.monotonic())
         before, setbacks = await trial.writes(), await trial.members.setbacks()
@@ -46,7 +48,8 @@ async def idle(trial):
 @contextlib.asynccontextmanager
 async def _bare_server(trial):
     """Yields its pid, once it has one connection and one stream for each member."""
-    folder, address = trial.fleet.directory / "bare", f"127.0.0.1:{free_port()}"
+    port = free_port()
+    folder, address = trial.fleet.directory / "bare", f"127.0.0.1:{port}"
     folder.mkdir()
     authority = Authority("bare", folder)
     serving, member = authority.issue("server"), authority.issue("member")
@@ -79,9 +82,15 @@ async def _bare_server(trial):
     async with asyncio.TaskGroup() as tasks:
         members = [tasks.create_task(beat()) for _ in trial.names]
         await eventually(lambda: len(beating) == len(members), timeout=120)
-        for pid in (server.pid, trial.hub):
-            assert len(psutil.Process(pid).net_connections("tcp")) > len(members)
+        held = _connections(trial.hub, trial.fleet.hub.port), _connections(server.pid, port)
+        say(f"connections: {held[0]:,} to the hub, {held[1]:,} to the bare server")
+        assert min(held) >= len(members), "members share connections"
         yield server.pid
         for each in members:
             each.cancel()
     await server.kill()
+
+
+def _connections(pid, port):
+    found = psutil.Process(pid).net_connections("tcp")
+    return sum(each.laddr.port == port and each.status == psutil.CONN_ESTABLISHED for each in found)

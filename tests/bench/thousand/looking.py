@@ -6,7 +6,7 @@ import time
 
 import aiohttp
 
-from tests.bench.meter import settle
+from tests.bench.meter import say, settle
 from tests.bench.thousand.trial import Figure
 
 _ROUNDS = 3
@@ -17,7 +17,10 @@ async def commands(trial):
     pod = next(iter(await trial.members.holds(trial.names[-1], "pods"))).partition("/")[2]
 
     async def run(*args, lines):
-        result = await fleet.muster(*args)
+        # A `check` that finds a fault has still done its work.
+        result = await fleet.muster(*args, check=args != ("check",))
+        if result.code:
+            say(f"check found a fault:\n{result.out}")
         assert result.out.count("\n") >= lines, result
         return time.monotonic()
 

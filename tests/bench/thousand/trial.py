@@ -8,10 +8,14 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from unittest import mock
 
+import grpc
 from prometheus_client.parser import text_string_to_metric_families
 
 from muster_cli import client as queries
+from muster_cli.client.passes import Passes
 from muster_proto.kinds import KINDS, key_of
+from muster_proto.query_pb2 import Query
+from muster_proto.query_pb2_grpc import InventoryStub
 from tests.bench import meter
 from tests.bench.thousand.store import Store
 from tests.harness.fleet import Fleet
@@ -20,6 +24,7 @@ from tests.harness.simulated import simulated
 PATIENCE_SECONDS = 900
 _WRITES = ("POST", "PUT", "PATCH", "APPLY", "DELETE", "DELETECOLLECTION")
 _COMPARED = 3
+_ASK_SECONDS = 0.05
 _REST_SECONDS = 0.1
 
 
@@ -101,6 +106,7 @@ class Trial:
         self.objects = shape.objects * len(self.names)
         self.store = Store(fleet.hub.data_dir, options.database_url)
         self.queries = queries.Fleet(fleet.cluster.target.kubeconfig, fleet.cluster.name)
+        self._passes = Passes(fleet.cluster.target)
         self.join = self.join_writes = self.ingest = None
         self.synced_at = 0.0
 
@@ -133,20 +139,24 @@ class Trial:
         """By lists that match nothing. A watch would have the hub look at each object again."""
 
         async def has_gaps(kind):
-            listing = self.queries.list(kind, queries.Where(name="no-such-object"))
+            query = Query(kind=kind, name="no-such-object")
             try:
-                assert not [item async for item in listing]
-            except queries.Failure as failure:
-                meter.say(f"a query failed: {failure}")
+                answers = [answer async for answer in hub.Find(query, timeout=PATIENCE_SECONDS)]
+            except grpc.aio.AioRpcError as error:
+                meter.say(f"a query failed: {error.details()}")
                 return True
-            return bool(listing.gaps)
+            [coverage] = [answer.coverage for answer in answers if answer.HasField("coverage")]
+            return bool(coverage.gaps)
 
         async def is_current():
+            await asyncio.sleep(_ASK_SECONDS)
             if await self.members.connected() < len(self.names) or await has_gaps("pods"):
                 return False
             return not any(await asyncio.gather(*map(has_gaps, KINDS)))
 
-        await self.until(is_current, "every member to be current")
+        async with self._passes.cached().channel(self.fleet.hub.address) as channel:
+            hub = InventoryStub(channel)
+            await self.until(is_current, "every member to be current")
         self.synced_at = time.monotonic()
 
     async def until_hub_rests(self):

@@ -18,6 +18,8 @@ class Change(msgspec.Struct, omit_defaults=True):
 
     member: str
     version: int
+    has_objects: bool = False
+    """Whether any object may have changed."""
     differences: list[Difference] = []
     """Only for the kinds that someone observes."""
     untold: set[str] = set()

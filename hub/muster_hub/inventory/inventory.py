@@ -51,6 +51,7 @@ class Inventory:
         self._committer = Committer(
             store, replica=self.replica, lock=self._passing_on, observed=self._observed
         )
+        self._counts: dict[str, asyncio.Future[dict[str, int]]] = {}
         self._feeds: set[Feed] = set()
         self.is_up = asyncio.Event()
         self.on_reset: Callable[[], None] = lambda: None
@@ -118,7 +119,12 @@ class Inventory:
         return await self._despite_outage(self._reading, reading, seconds=seconds)
 
     async def counts(self, member: str) -> dict[str, int]:
-        return await self.read(lambda db: reader.counts(db, member))
+        """Remembered until a commit changes them."""
+        if (known := self._counts.get(member)) is not None and known.done():
+            return known.result()
+        self._counts[member] = known = self._loop.create_future()
+        known.set_result(await self.read(lambda db: reader.counts(db, member)))
+        return known.result()
 
     async def other_kinds(self) -> list[Kind[Reported]]:
         return await self.read(reader.other_kinds, seconds=_BRIEF_OUTAGE_SECONDS)
@@ -195,6 +201,7 @@ class Inventory:
             self._loop.call_soon_threadsafe(call, *args)
 
     def _end_feeds(self, why: str) -> None:
+        self._counts.clear()
         for feed in list(self._feeds):
             self._soon(feed.close, why)
 
@@ -205,10 +212,16 @@ class Inventory:
             for feed in list(self._feeds):
                 if effect := feed.effect_of(bulletin.changes):
                     self._soon(effect)
-        for news in filter(None, map(news_of, bulletin.changes)):
-            self._soon(self.on_news, news)
+        for change in bulletin.changes:
+            if change.has_objects or change.known_or_forgotten:
+                self._counts.pop(change.member, None)
+        self._soon(self._pass_on, list(filter(None, map(news_of, bulletin.changes))), bulletin)
+
+    def _pass_on(self, news: list[News], bulletin: Bulletin) -> None:
+        for each in news:
+            self.on_news(each)
         if self.is_shared:
-            self._soon(self.on_bulletin, bulletin)
+            self.on_bulletin(bulletin)
 
     def was_reset(self) -> None:
         self._end_feeds("the inventory is being rebuilt")

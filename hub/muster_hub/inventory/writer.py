@@ -25,7 +25,7 @@ from muster_hub.inventory.edits import Announce, Claim, Edit, Evict, Replace, Re
 from muster_hub.inventory.errors import BadReport, Fenced
 from muster_hub.inventory.rows import Row, Rows
 from muster_hub.inventory.schema import about, collections, members, objects, receipts, terms
-from muster_hub.inventory.stores.store import Prepared, upsert
+from muster_hub.inventory.stores.store import Inserting, Prepared
 from muster_proto.digests import bucket_of
 from muster_proto.kinds import key_of, split_key
 from muster_proto.limits import BYTES_PER_KIND, OBJECTS_PER_KIND
@@ -40,8 +40,7 @@ def _is_object(number: int = 0) -> Any:
     return and_(*(column == bindparam(f"{column.name}_{number}") for column in _KEY))
 
 
-def _put(dialect: str) -> Any:
-    new = upsert(dialect, objects)
+def _overwrite(new: Any) -> Any:
     changing = {name: new.excluded[name] for name in ("term_set", "anchor", "data")}
     return new.on_conflict_do_update(index_elements=_KEY, set_=changing)
 
@@ -60,8 +59,10 @@ _SEATS = (
 _COLLECTIONS = select(collections.c.member, collections.c.kind, collections.c.id).where(
     collections.c.member.in_(_NAMED), collections.c.kind.in_(bindparam("kinds", expanding=True))
 )
-_ENTER = Prepared(lambda dialect: upsert(dialect, members).on_conflict_do_nothing())
-_SET_VERSION = Prepared(lambda _: update(members).values(version=bindparam("to")).where(_OF_MEMBER))
+_ENTER = Inserting(members, lambda new: new.on_conflict_do_nothing())
+_COUNT_COMMIT = (
+    update(members).values(version=members.c.version + 1).where(members.c.member.in_(_NAMED))
+)
 _SET_KINDS = Prepared(lambda _: update(members).values(kinds=bindparam("to")).where(_OF_MEMBER))
 _SET_PRESENCE = Prepared(
     lambda _: update(members).values(presence=bindparam("to")).where(_OF_MEMBER)
@@ -79,10 +80,10 @@ _SIZE = Prepared(
 _GET = Prepared(
     lambda _: select(*_KEY, objects.c.data).where(or_(*map(_is_object, range(_KEYS_AT_ONCE))))
 )
-_PUT = Prepared(_put)
+_PUT = Inserting(objects, _overwrite)
 _DELETE = Prepared(lambda _: delete(objects).where(_is_object()))
-_PUT_TERMS = Prepared(lambda dialect: upsert(dialect, terms).on_conflict_do_nothing())
-_PUT_RECEIPT = Prepared(lambda _: insert(receipts))
+_PUT_TERMS = Inserting(terms, lambda new: new.on_conflict_do_nothing())
+_PUT_RECEIPT = Inserting(receipts, lambda new: new)
 _DELETE_RECEIPT = Prepared(
     lambda _: delete(receipts).where(
         receipts.c.member == bindparam("of"), receipts.c.name == bindparam("called")
@@ -138,8 +139,8 @@ class Writer:
         self._flush()
         # In one order, or two replicas could each wait for a row that the other has written.
         _PUT_TERMS.run(self._db, sorted(self._rows.new_terms))
-        written = [(s.version + 1, name) for name, s in self._standings.items() if s.is_written]
-        _SET_VERSION.run(self._db, written)
+        if written := [name for name, each in self._standings.items() if each.is_written]:
+            self._db.execute(_COUNT_COMMIT, {"names": written})
         return results
 
     def committed(self) -> None:
@@ -183,6 +184,9 @@ class Writer:
             self._flush()
         if is_other:
             self._evict(seat, standing, change)
+        change.has_objects = isinstance(edit, Update) or (
+            isinstance(edit, Replace) and bool(edit.wanted)
+        )
         match edit:
             case Claim():
                 standing.session = seat.session

@@ -20,6 +20,7 @@ from muster_hub.link.turns import Places, Turns
 from muster_hub.refusal import Refusal
 from muster_kube.errors import first_of
 from muster_proto import link_pb2 as link
+from muster_proto.kinds import KINDS
 from muster_proto.limits import KIB, OBJECTS_PER_MESSAGE
 
 
@@ -103,7 +104,8 @@ class Receiver:
                 turns.drop(step.kind)
             if isinstance(step, Replace) and step.kind not in session.committed:
                 session.committed.add(step.kind)
-                self._sessions.changed(member)
+                is_midway = not session.committed >= KINDS.keys() & (session.scope or ())
+                (self._sessions.changed_soon if is_midway else self._sessions.changed)(member)
             elif not isinstance(step, Replace) or step.wanted:
                 self._on_objects(member)
 

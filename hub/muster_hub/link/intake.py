@@ -37,6 +37,7 @@ class _Snapshot:
     wanted: frozenset[int] | None = None
     """`None` until the Want has been sent."""
     objects: int = 0
+    size: int = 0
 
     def __iter__(self) -> Iterator[Sequence[bytes]]:
         self.chunks.seek(0)
@@ -110,7 +111,8 @@ class Intake:
             raise BadReport(f"a chunk of {kind} is empty")
         data = chunk.SerializeToString()
         snapshot.objects += len(chunk.objects)
-        check_size(kind, snapshot.objects, snapshot.chunks.tell() + len(data))
+        snapshot.size += len(data)
+        check_size(kind, snapshot.objects, snapshot.size)
         snapshot.chunks.write(len(data).to_bytes(4) + data)
 
     def _finish(self, kind: str, wanted: frozenset[int], end: link.End) -> Replace:

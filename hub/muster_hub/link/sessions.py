@@ -1,5 +1,6 @@
 """The newest session of each member, on whichever replica, and why the others have none."""
 
+import asyncio
 import math
 import time
 from collections import Counter
@@ -22,6 +23,8 @@ _HUB_START_SECONDS = 4 * RECONNECT_SECONDS
 # Each session brings a new period of grace, so a member that keeps failing to sync loses that.
 _FAILED_SYNCS = 3
 
+_STEPS_SECONDS = 2.0
+
 _BUDGET_BYTES = 64 * MIB
 # A message costs far more than an object in it, so a larger fleet gathers its changes for longer.
 _DELTAS_PER_SECOND = 2000
@@ -40,6 +43,7 @@ class Sessions:
     def __init__(self) -> None:
         self._live: dict[str, Session] = {}
         self._elsewhere: dict[str, Presence] = {}
+        self._untold: dict[str, asyncio.Handle] = {}
         self._absences: dict[str, Absence] = {}
         self._subscribers: list[Callable[[str], None]] = []
         self._figure_subscribers: list[Callable[[str], None]] = []
@@ -61,7 +65,15 @@ class Sessions:
         for subscriber in self._figure_subscribers:
             subscriber(member)
 
+    def changed_soon(self, member: str) -> None:
+        """For one step of many, which the next may soon overtake."""
+        if member not in self._untold:
+            loop = asyncio.get_running_loop()
+            self._untold[member] = loop.call_later(_STEPS_SECONDS, self.changed, member)
+
     def changed(self, member: str) -> None:
+        if timer := self._untold.pop(member, None):
+            timer.cancel()
         if (presence := self.get(member)) and presence.is_synced:
             self._failed_syncs.pop(member, None)
         for subscriber in self._subscribers:

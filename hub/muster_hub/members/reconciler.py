@@ -28,6 +28,8 @@ from muster_kube.queue import WorkQueue
 from muster_proto.kinds import KINDS, SERVICE_EXPORTS
 
 _FIGURES_SECONDS = 30.0
+# A sync passes through many states, none of which is worth a write if it is soon over.
+_DETAILS_SECONDS = 2.0
 _REGRANT_SECONDS = 5.0
 
 
@@ -173,10 +175,11 @@ class Reconciler:
         return member.status.figures.objects
 
     def _is_due(self, name: str, old: MemberStatus, new: MemberStatus) -> bool:
-        wait = self._written.setdefault(name, 0) + _FIGURES_SECONDS - time.monotonic()
+        written = self._written.setdefault(name, 0)
         if new == old:
             return False
-        if replace(new, figures=old.figures) != old or wait <= 0:
+        period = _FIGURES_SECONDS if replace(new, figures=old.figures) == old else _DETAILS_SECONDS
+        if _gist(new) != _gist(old) or (wait := written + period - time.monotonic()) <= 0:
             return True
         self.queue.add_after(name, wait)
         return False
@@ -236,6 +239,12 @@ class Reconciler:
         if now < deadline:
             self.queue.add_after(name, deadline - now)
         return now < deadline
+
+
+def _gist(status: MemberStatus) -> object:
+    """What is written at once."""
+    conditions = [(c.type, c.status, c.observed_generation) for c in status.conditions]
+    return conditions, status.cluster_id, status.config.revision
 
 
 def _suspended(name: str) -> Verdict:

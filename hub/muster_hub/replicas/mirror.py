@@ -95,7 +95,7 @@ class Mirror:
         member, told = change.member, change.announcement
         if change.version <= self._versions.get(member, 0):
             return
-        if change.differences or change.untold:
+        if change.has_objects:
             self._on_objects(member)
         if told is None:
             if change.is_evicted:

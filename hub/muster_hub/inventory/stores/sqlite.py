@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy
@@ -24,7 +25,9 @@ _DAMAGE_TEXTS = ("no such table", "no such column", "Could not decode", "unsuppo
 
 class Sqlite(Store):
     is_shared = False
-    _engine: Engine
+    _readers: Engine
+    _writer: Engine
+    """Apart, because another connection's commit would empty its cache."""
     _opened: int | None
     """The inode of the file that the engine has open."""
 
@@ -39,11 +42,11 @@ class Sqlite(Store):
             self._replace(_cause(error))
 
     def reading(self) -> AbstractContextManager[Connection]:
-        return self._transaction("BEGIN")
+        return self._transaction(writes=False)
 
     @contextmanager
     def writing(self, bulletin: Bulletin) -> Iterator[Connection]:
-        with self._transaction("BEGIN IMMEDIATE") as db:
+        with self._transaction(writes=True) as db:
             yield db
         self.listener.heard(bulletin)
 
@@ -51,25 +54,26 @@ class Sqlite(Store):
         db.exec_driver_sql("PRAGMA shrink_memory")
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Connection]:
+    def _transaction(self, *, writes: bool) -> Iterator[Connection]:
         with self._resetting:
             # Open connections would go on using a file that has lost its name, and new ones not.
             if self._inode() != self._opened:
                 self._reset("the file was deleted or replaced")
-            engine = self._engine
+            engine = self._writer if writes else self._readers
         try:
             with engine.begin() as connection:
                 # Python's sqlite3 would begin only before a write, which leaves reads no snapshot.
-                connection.exec_driver_sql(begin)
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
                 yield connection
         except DBAPIError as error:
             with self._resetting:
-                if engine is self._engine and _is_damage(error):
+                if engine in (self._writer, self._readers) and _is_damage(error):
                     self._reset(_cause(error))
             raise InventoryError(f"the inventory database failed: {error.orig}") from error
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._readers.dispose()
+        self._writer.dispose()
 
     def _inode(self) -> int | None:
         try:
@@ -83,7 +87,7 @@ class Sqlite(Store):
 
     def _replace(self, why: str) -> None:
         log.warning("rebuilding the inventory from the members", error=why)
-        self._engine.dispose()
+        self.close()
         try:
             for suffix in ("", "-wal", "-shm"):
                 Path(f"{self._path}{suffix}").unlink(missing_ok=True)
@@ -96,10 +100,17 @@ class Sqlite(Store):
         self._path.parent.mkdir(mode=0o700, exist_ok=True)
         self._path.touch(mode=0o600)
         self._opened = self._inode()
-        self._engine = engine = sqlalchemy.create_engine(
-            "sqlite://", creator=self._connect, poolclass=sqlalchemy.QueuePool, max_overflow=-1
+        self._readers, self._writer = (
+            sqlalchemy.create_engine(
+                "sqlite://",
+                creator=partial(self._connect, cache_kib),
+                poolclass=sqlalchemy.QueuePool,
+                pool_use_lifo=True,
+                max_overflow=-1,
+            )
+            for cache_kib in (1024, 16 * 1024)
         )
-        with engine.begin() as connection:
+        with self._writer.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             prepare(
                 connection,
@@ -107,7 +118,7 @@ class Sqlite(Store):
                 "Run that version, or delete the file to have it rebuilt",
             )
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self, cache_kib: int) -> sqlite3.Connection:
         connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode=rw",  # Never create: a vanished file must be noticed.
             uri=True,
@@ -118,6 +129,9 @@ class Sqlite(Store):
         # A power cut may lose the last commits, which the next comparison brings back.
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+        connection.execute(f"PRAGMA cache_size = -{cache_kib}")
+        # In pages. Index pages change in every commit, and are copied from the log once for many.
+        connection.execute("PRAGMA wal_autocheckpoint = 16000")
         return connection
 
 

@@ -4,9 +4,11 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
+from itertools import chain
 from typing import Any, Protocol
 
-from sqlalchemy import Connection, Executable, Table, insert, inspect, select
+from sqlalchemy import Connection, Executable, Table, bindparam, insert, inspect, select
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.elements import ClauseElement
 
@@ -67,7 +69,7 @@ def prepare(db: Connection, *, if_newer: str) -> None:
         db.execute(insert(about).values(format=FORMAT, epoch=secrets.token_hex(8), tidied=0))
 
 
-def upsert(dialect: str, table: Table) -> sqlite.Insert:
+def _insert(dialect: str, table: Table) -> sqlite.Insert:
     """Both dialects have the same methods for it."""
     if dialect == "sqlite":
         return sqlite.insert(table)
@@ -101,3 +103,26 @@ class Prepared:
             assert isinstance(statement, ClauseElement)
             self._compiled[name] = str(statement.compile(dialect=db.dialect))
         return self._compiled[name]
+
+
+class Inserting:
+    """Inserts many rows into a table, or does what `conflict` says with those that it has.
+
+    Python's sqlite3 lets go of the interpreter for each statement. Beside a busy event loop,
+    getting it back costs more than a row does, so each statement has many.
+    """
+
+    def __init__(self, table: Table, conflict: Callable[[sqlite.Insert], Executable]) -> None:
+        def build(rows: int, dialect: str) -> Executable:
+            values = [{c.name: bindparam(f"{c.name}_{n}") for c in table.c} for n in range(rows)]
+            return conflict(_insert(dialect, table).values(values))
+
+        self._statements = {rows: Prepared(partial(build, rows)) for rows in (256, 32, 4, 1)}
+
+    def run(self, db: Connection, rows: list[tuple[Any, ...]]) -> None:
+        done = 0
+        for size, statement in self._statements.items():
+            if size == 1 or db.dialect.name == "sqlite":
+                starts = range(done, len(rows) - size + 1, size)
+                statement.run(db, [tuple(chain(*rows[n : n + size])) for n in starts])
+                done += len(starts) * size

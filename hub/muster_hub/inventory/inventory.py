@@ -16,7 +16,7 @@ from sqlalchemy import Connection
 from muster_hub.inventory import finder, reader
 from muster_hub.inventory.changes import Bulletin
 from muster_hub.inventory.committer import Committer
-from muster_hub.inventory.edits import Claim, Edit, Evict, Seat
+from muster_hub.inventory.edits import Claim, Edit, Evict, Replace, Seat
 from muster_hub.inventory.errors import Outage
 from muster_hub.inventory.exports import CONCERNED, News, news_of
 from muster_hub.inventory.feed import Feed
@@ -98,6 +98,8 @@ class Inventory:
     def write(self, seat: Seat, edit: Edit) -> asyncio.Future[None]:
         """Edits are applied in the order of the calls. One waits for a database that is away."""
         self._committer.submit(seat, edit, done := self._loop.create_future())
+        if isinstance(edit, Replace):  # Its bulletin may come later.
+            done.add_done_callback(lambda _: self._counts.pop(seat.member, None))
         return done
 
     async def forget(self, member: str, *, but: str = "") -> None:

@@ -114,7 +114,9 @@ class Inserting:
 
     def __init__(self, table: Table, conflict: Callable[[sqlite.Insert], Executable]) -> None:
         def build(rows: int, dialect: str) -> Executable:
-            values = [{c.name: bindparam(f"{c.name}_{n}") for c in table.c} for n in range(rows)]
+            values: list[dict[str, Any]] = [
+                {c.name: bindparam(f"{c.name}_{n}") for c in table.c} for n in range(rows)
+            ]
             return conflict(_insert(dialect, table).values(values))
 
         self._statements = {rows: Prepared(partial(build, rows)) for rows in (256, 32, 4, 1)}

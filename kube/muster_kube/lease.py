@@ -6,6 +6,7 @@ for its whole duration, and a holder stops well before that much time has passed
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
@@ -26,6 +27,7 @@ DURATION_SECONDS = 15
 _RENEW_SECONDS = 3.0
 _GIVE_UP_SECONDS = 12.0
 _LOOK_SECONDS = 0.5
+_HANDOVER_SECONDS = 2
 
 
 class LeaseSpec(Model, frozen=True, kw_only=True):
@@ -132,15 +134,31 @@ class _Written(Model, frozen=True):
 
 
 async def is_held(client: Client, *, name: str, namespace: str) -> bool:
-    """Judged on the API server's clock alone: its Date header, and its record of the last write."""
+    """One that has only just come free is watched for a moment, since a candidate may take it."""
+    for _ in range(int((_HANDOVER_SECONDS + 1) / _LOOK_SECONDS)):
+        free_for = await _free_for(client, name=name, namespace=namespace)
+        if free_for is None or free_for > _HANDOVER_SECONDS:
+            return free_for is None
+        await asyncio.sleep(_LOOK_SECONDS)
+    return False
+
+
+async def _free_for(client: Client, *, name: str, namespace: str) -> float | None:
+    """Seconds, or `None` if it is held.
+
+    Judged on the API server's clock alone: its Date header, and its record of the last write.
+    """
     try:
         async with client.open("GET", Lease.resource.path(namespace, name)) as response:
             lease = msgspec.json.decode(await response.read(), type=_Written)
             now = parsedate_to_datetime(response.headers["Date"])
     except ApiError as error:
         if error.code == HTTPStatus.NOT_FOUND:
-            return False
+            return math.inf
         raise
     ages = [(now - w.time).total_seconds() for w in lease.metadata.managed_fields if w.time]
-    fresh = any(age <= lease.spec.lease_duration_seconds for age in ages)
-    return fresh and bool(lease.spec.holder_identity)
+    age = min(ages, default=math.inf)
+    if not lease.spec.holder_identity:
+        return age
+    overdue = age - lease.spec.lease_duration_seconds
+    return overdue if overdue > 0 else None

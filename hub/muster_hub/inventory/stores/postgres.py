@@ -46,6 +46,10 @@ _WRITING = "SET LOCAL idle_in_transaction_session_timeout = '15s'"  # A frozen r
 _READING = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
 # Classes of SQLSTATE: the connection, a rolled-back transaction, a shutdown, and a demoted primary.
 _PASSING = ("08", "40", "57P", "25006", "25P03")
+_MALFORMED = (
+    "the database URL is not like postgresql://USER:PASSWORD@HOST:PORT/NAME. "
+    "Percent-encode any special character in the password"
+)
 
 
 class Postgres(Store):
@@ -55,10 +59,9 @@ class Postgres(Store):
         try:
             given = conninfo.conninfo_to_dict(url)
         except (psycopg.Error, UnicodeError):  # Its message may quote the password.
-            raise InventoryError(
-                "the database URL is not like postgresql://USER:PASSWORD@HOST:PORT/NAME. "
-                "Percent-encode any special character in the password"
-            ) from None
+            raise InventoryError(_MALFORMED) from None
+        if _spills_password(url, ports=str(given.get("port", ""))):
+            raise InventoryError(_MALFORMED)
         self._conninfo = conninfo.make_conninfo(**(_DEFAULTS | given))  # type: ignore[arg-type]
         self._engine = sqlalchemy.create_engine(
             "postgresql+psycopg://",
@@ -184,6 +187,14 @@ class Postgres(Store):
                 raise psycopg.OperationalError(
                     "nothing is heard through LISTEN. Is a pooler in the way?"
                 )
+
+
+def _spills_password(url: str, *, ports: str) -> bool:
+    """After a bare @ or /, libpq takes part of a password for an address, which errors quote."""
+    _, _, rest = url.partition("://")
+    authority, _, path = rest.partition("/")
+    is_stray = authority.count("@") > 1 or "@" in path.partition("?")[0]
+    return is_stray or bool(ports.strip("0123456789,"))
 
 
 def _bulletin(text: str) -> Bulletin:

@@ -1,5 +1,6 @@
 """/healthz, /readyz and /metrics."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
@@ -78,7 +79,8 @@ def _exposition(measure: Callable[[], Iterable[Measure]]) -> bytes:
     class Collector:
         def collect(self) -> "Iterator[Metric]":
             yield from PROCESS_COLLECTOR.collect()
-            for each in measure():
+            tasks = Measure("muster_tasks", "Unfinished tasks", {(): len(asyncio.all_tasks())})
+            for each in (tasks, *measure()):
                 family = CounterMetricFamily if each.name.endswith("_total") else GaugeMetricFamily
                 metric = family(each.name, each.help, labels=each.labels)
                 for labels, value in each.values.items():

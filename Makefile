@@ -7,7 +7,7 @@ IMAGE   ?= $(if $(REGISTRY),$(REGISTRY)/)muster:$(VERSION)
 BUILDER ?= docker build
 HELM    ?= helm
 
-.PHONY: demo test lint generate check-generated bench image charts check-packages
+.PHONY: demo test lint generate check-generated bench soak image charts check-packages
 
 demo: $(VENV)/.demo
 	@exec $(BIN)/muster demo
@@ -23,6 +23,9 @@ lint: $(VENV)/.dev check-generated
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m tests.bench $(ARGS)
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m tests.soak $(ARGS)
 
 image:
 	$(BUILDER) --file deploy/Dockerfile --tag $(IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) .

@@ -46,7 +46,8 @@ async def find_postgres(find_programs):
 class Postgres:
     """Use as `async with Postgres(program, folder) as server`. Its log goes under `folder`."""
 
-    def __init__(self, program, folder):
+    def __init__(self, program, folder, *, disk=None):
+        self._disk = disk
         self.port = free_port()
         self.password = secrets.token_hex(12)
         self.process = None
@@ -57,7 +58,7 @@ class Postgres:
 
     async def __aenter__(self):
         # Not under pytest's folder, which no other user may enter.
-        self._home = Path(tempfile.mkdtemp(prefix="muster-postgres-"))
+        self._home = Path(tempfile.mkdtemp(prefix="muster-postgres-", dir=self._disk))
         self._data = self._home / "data"
         try:
             (self._home / "password").write_text(self.password)

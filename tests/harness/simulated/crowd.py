@@ -48,6 +48,12 @@ class Crowd:
         running.cancel()
         await asyncio.wait([running])
 
+    async def withhold(self, name, kind):
+        """Its first list of that kind does not end until this is called with `None`."""
+        watchers = self._members[name].watchers
+        watchers.unlisted = kind
+        watchers.announce()
+
     async def connected(self):
         return sum(self._members[name].agent.is_connected for name in self._running)
 

@@ -88,13 +88,14 @@ class _ApiServer:
 
 
 class _Watchers:
-    """Every kind is listed and current. Selectors are ignored, and `usage` never changes."""
+    """Every kind but `unlisted` is current. Selectors are ignored, and `usage` never changes."""
 
     def __init__(self, blueprint, tag):
         self._held = blueprint.copy(tag)
         self._tag = tag
         self.usage = blueprint.usage
         self.reports_exports = False
+        self.unlisted = None
         self.listener = None
         self.configure(link.AgentConfig(heartbeat_seconds=DEFAULT_HEARTBEAT_SECONDS))
 
@@ -116,13 +117,15 @@ class _Watchers:
     def state(self):
         state = link.MemberState()
         state.CopyFrom(self._state)
+        if self.unlisted in self.kinds:
+            state.watches[self.kinds.index(self.unlisted)].phase = link.WatchState.SYNCING
         return state
 
     def names(self, kind):
         return None
 
     def is_reportable(self, kind):
-        return True
+        return kind != self.unlisted
 
     def objects(self, kind):
         return self._held.setdefault(kind, {})

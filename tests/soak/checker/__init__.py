@@ -1,0 +1,1 @@
+"""The four invariants. Each check says what is wrong, in words."""

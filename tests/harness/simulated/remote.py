@@ -5,6 +5,7 @@ import contextlib
 import gc
 import itertools
 import logging
+import os
 import pickle
 import resource
 import socket
@@ -66,6 +67,7 @@ async def simulated(shape, names, *, seed=0):
             f"from {__name__} import main; main()",
             stdin=theirs,
             cwd=_ROOT,
+            env={"GRPC_VERBOSITY": "ERROR", **os.environ},  # Or each logs that the hub has gone.
             start_new_session=True,
         )
     reader, writer = await asyncio.open_connection(sock=ours)

@@ -245,6 +245,7 @@ class Hub:
         self._peers.reload()
 
     def _resync(self) -> None:
+        self._peers.forget()
         self._reread()
         for session in self.sessions:
             session.end(Refusal(StatusCode.UNAVAILABLE, "the inventory is being rebuilt"))

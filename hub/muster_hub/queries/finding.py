@@ -49,8 +49,10 @@ class Finding:
                 self._search, members=None if self._view.is_everyone else self._members
             )
             self._feed = feed = Feed(search) if watch else None
+            # A sync that ends just after the list's moment is not in the list.
+            earlier = self._gaps()
             async with self._inventory.finding(search, feed) as found:
-                await self._list(found)
+                await self._list(found, earlier)
                 if feed is None:
                     return
                 await self._watch(feed)
@@ -65,11 +67,11 @@ class Finding:
         if self._review is None:
             self._review = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, due)
 
-    async def _list(self, found: AsyncIterator[Batch]) -> None:
+    async def _list(self, found: AsyncIterator[Batch], earlier: Coverage) -> None:
         kind = self._search.kind
         names = Names(kind=kind.name, version=kind.versions[0], namespaced=kind.namespaced)
-        self._coverage = self._gaps()
-        stale = {gap.member for gap in self._coverage.gaps}
+        stale = {gap.member: gap for gap in (*earlier.gaps, *self._gaps().gaps)}
+        self._coverage = Coverage(gaps=[stale[member] for member in sorted(stale)])
         try:
             async with asyncio.timeout(_LIST_SECONDS):
                 listing = Listing(kind=kind.id, names=None if kind.is_built_in else names)

@@ -49,6 +49,11 @@ class Mirror:
         self._held_back, self._reloads = [], self._reloads + 1
         self.queue.add("")
 
+    def forget(self) -> None:
+        """The database has lost what the notices vouch for, and a reload would say so too late."""
+        for member in list(self._notices):
+            self._show(member, None)
+
     async def _load(self, _: str) -> None:
         reloads = self._reloads
         found = await self._inventory.read(reader.announced, seconds=float("inf"))

@@ -37,6 +37,10 @@ class Peers:
             self._mirror.reload()
             self._announcer.announce_all()
 
+    def forget(self) -> None:
+        if self._inventory.is_shared:
+            self._mirror.forget()
+
     async def wait_known(self) -> None:
         if self._inventory.is_shared:
             await self._mirror.loaded.wait()

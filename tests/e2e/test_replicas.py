@@ -382,13 +382,18 @@ async def test_a_restart_of_postgresql_is_waited_out(stage, end, lasts):
 
 
 async def test_a_database_that_comes_back_empty_is_refilled_and_deletes_nothing(stage):
-    async with stage.unharmed(), mirrored(stage.asking, "pods", namespace=stage.namespace) as watch:
-        before = dict(watch.objects)
+    async with stage.unharmed(), contextlib.AsyncExitStack() as stack:
+        # Several, so that some resume at the worst moment, on each replica.
+        opening = (mirrored(stage.asking, "pods", namespace=stage.namespace) for _ in range(8))
+        watches = [await stack.enter_async_context(each) for each in opening]
+        held = [dict(watch.objects) for watch in watches]
         await stage.postgres.wipe()
         await stage.add_pods()
         await stage.until_current()
-        await watch.until(*await stage.truth())
-        assert all(watch.objects[key] is pod for key, pod in before.items())
+        for watch, before in zip(watches, held, strict=True):
+            await watch.until(*await stage.truth())
+            told_anew = [key for key, pod in before.items() if watch.objects[key] is not pod]
+            assert not told_anew
     assert all(replica.process.running for replica in stage.replicas)
 
 

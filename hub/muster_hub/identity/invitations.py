@@ -42,8 +42,9 @@ class Invitations:
     async def publish(self, member: MemberCluster) -> datetime | None:
         """Keeps an open invitation in the member's Secret until it enrols. Returns its expiry."""
         name, spec = member.metadata.name, member.spec.invitation
-        record = self._enrolments.get(name)
-        if spec is None or record.holder or member.metadata.deletion_timestamp:
+        if spec is None or member.metadata.deletion_timestamp:
+            return None
+        if (record := self._enrolments.get(name)).holder:
             return None
         if not self._trust.addresses:
             raise ConfigError("the hub has no address to put in an invitation yet")

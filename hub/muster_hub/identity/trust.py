@@ -87,7 +87,9 @@ class Trust:
         return grpc.ssl_server_certificate_configuration([pair], authority.trusted)
 
     def _notice(self, changed: Metadata) -> None:
-        if changed.namespace == names.NAMESPACE:
+        # An enrolment matters only to the end of a rotation.
+        is_routine = names.MEMBER_LABEL in changed.labels and self.ready.is_set()
+        if changed.namespace == names.NAMESPACE and (not is_routine or self.authority.retiring):
             self.queue.add(_KEY)
 
     async def _reconcile(self, _: str) -> None:

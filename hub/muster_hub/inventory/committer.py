@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import queue
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -39,14 +39,14 @@ class Committer:
         *,
         replica: str,
         lock: AbstractContextManager[object],
-        observed: Callable[[], Iterable[str]],
+        observes: Callable[[str, str], bool],
     ) -> None:
-        """`observed` is asked under `lock`, which a commit holds if no other replica can."""
+        """`observes` is asked under `lock`, which a commit holds if no other replica can."""
         self._loop = asyncio.get_running_loop()
         self._store = store
         self._replica = replica
         self._lock = contextlib.nullcontext() if store.is_shared else lock
-        self._observed = observed
+        self._observes = observes
         self._known = KnownTerms()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._closed = threading.Event()
@@ -111,7 +111,7 @@ class Committer:
         with self._lock, self._store.writing(bulletin) as db:
             writer = Writer(
                 db,
-                observed=None if is_shared else self._observed(),
+                observes=self._observes,
                 difference_bytes=_SHARED_DIFFERENCE_BYTES if is_shared else float("inf"),
                 known=self._known,
             )

@@ -49,7 +49,7 @@ class Inventory:
         # Held while a commit is passed on, so that a watch can begin exactly between two.
         self._passing_on = threading.RLock()
         self._committer = Committer(
-            store, replica=self.replica, lock=self._passing_on, observed=self._observed
+            store, replica=self.replica, lock=self._passing_on, observes=self._observes
         )
         self._counts: dict[str, asyncio.Future[dict[str, int]]] = {}
         self._feeds: set[Feed] = set()
@@ -195,8 +195,11 @@ class Inventory:
             reraise=True,
         )(attempt)
 
-    def _observed(self) -> frozenset[str]:
-        return CONCERNED.union(*(feed.search.depends_on for feed in list(self._feeds)))
+    def _observes(self, member: str, kind: str) -> bool:
+        """What other replicas watch is not known here."""
+        searches = (feed.search for feed in list(self._feeds))
+        watched = (kind in each.depends_on and each.covers(member) for each in searches)
+        return self.is_shared or kind in CONCERNED or any(watched)
 
     def _soon(self, call: Callable[..., object], *args: Any) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed, as the hub stops.

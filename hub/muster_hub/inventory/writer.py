@@ -3,7 +3,7 @@
 A statement costs far more than a row, so consecutive updates share theirs.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -112,13 +112,13 @@ class Writer:
         self,
         db: Connection,
         *,
-        observed: Iterable[str] | None = (),
+        observes: Callable[[str, str], bool] = lambda member, kind: False,
         difference_bytes: float = float("inf"),
         known: KnownTerms | None = None,
     ) -> None:
-        """Differences cost a read, so they are only for the `observed` kinds. `None` is all."""
+        """Differences cost a read, so they are only for what someone `observes`."""
         self._db = db
-        self._observed = None if observed is None else frozenset(observed)
+        self._is_observed = observes
         self._difference_bytes = difference_bytes
         self._known = known = known or KnownTerms()
         as_of = tuple(db.execute(_ABOUT).one())
@@ -305,7 +305,7 @@ class Writer:
         _DELETE.run(self._db, [key for key, row in pending.items() if not row])
 
     def _observes(self, kind: str, change: Change) -> bool:
-        return (self._observed is None or kind in self._observed) and kind not in change.untold
+        return self._is_observed(change.member, kind) and kind not in change.untold
 
     def _note(self, change: Change, difference: Difference) -> None:
         size = len(difference.old or b"") + len(difference.new or b"")

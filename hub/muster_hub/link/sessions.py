@@ -27,7 +27,7 @@ _STEPS_SECONDS = 2.0
 
 _BUDGET_BYTES = 64 * MIB
 # A message costs far more than an object in it, so a larger fleet gathers its changes for longer.
-_DELTAS_PER_SECOND = 2000
+_DELTAS_PER_SECOND = 1600
 _SLOWEST_PACE_SECONDS = 2.0
 
 

@@ -9,6 +9,7 @@ from tests.harness.delivery import (
     caught_up,
     edit,
     is_delete,
+    is_write,
     read,
     uids,
     until_data,
@@ -200,3 +201,40 @@ async def test_a_purge_lists_asks_and_revokes_only_once_the_member_has_confirmed
     assert "Those stay" in (await purge("--yes", code=0)).err
     assert await uids(member, ns) == {"custom": before["custom"]}
     assert await member.read() is None
+
+
+async def test_an_order_outlasts_a_session_that_begins_while_the_agent_is_still_writing(fleet):
+    await fleet.start(relayed=True)
+    member = fleet.member()
+    ns = await member.namespace()
+    await member.prepare("--allow-namespace", ns)
+
+    async def record_after_reconnecting():
+        """The marker follows the new session's receipts, so the hub has judged them by then."""
+        fleet.relay.cut()
+        await deliver(fleet, ns, f"marker-{fleet.relay.opened}")
+        return await fleet.client.get(ConfigMap, record_name("slow"), names.NAMESPACE)
+
+    async with ApiRelay(member.cluster) as relay:
+        member.spawn(kubeconfig=relay.kubeconfig(member.kubeconfig, fleet.directory / "m"))
+        applying = relay.hold(is_write, lambda request: request.path.endswith("/slow"))
+        forgetting = relay.hold(is_delete, lambda request: request.path.endswith("/parcel-slow"))
+        await put(fleet, "slow", config_map("slow", ns), prune=True)
+        await eventually(lambda: applying.hits)
+        fleet.relay.refuse()
+        fleet.relay.cut()
+        await fleet.hub.until_sessions(0)
+        await fleet.client.delete(Bundle.resource, "slow")
+        fleet.relay.refuse(False)
+        assert await record_after_reconnecting()
+
+        applying.release()
+        await eventually(lambda: forgetting.hits)
+        assert await data_on(member, "slow", ns) is None
+        assert await record_after_reconnecting(), "a restart would bring the parcel back"
+
+        async def is_confirmed():
+            return not await fleet.client.get(ConfigMap, record_name("slow"), names.NAMESPACE)
+
+        forgetting.release()
+        await eventually(is_confirmed)

@@ -16,7 +16,7 @@ from muster_member.bundles.claims import Claims
 from muster_member.bundles.following import Following
 from muster_member.delivery.applier import Applier, Wanted
 from muster_member.delivery.desk import Desk
-from muster_member.delivery.keeper import Keeper, Outcomes, receipt_for
+from muster_member.delivery.keeper import Keeper, Outcomes, interim_receipt, receipt_for
 from muster_member.delivery.ledger import Ledger, ledger_name
 from muster_member.delivery.readiness import Outcome
 from muster_member.delivery.sightings import Place, group_kind
@@ -201,7 +201,9 @@ class Bundles(Keeper):
         if self._file(ledger, receipt):
             if receipt.withdrawn:
                 self._once_saved[name] = receipt
+                self._desk.receipts[name] = interim_receipt(ledger.parcel)
             else:
+                self._once_saved.pop(name, None)
                 self._desk.on_receipt(name)
         self._saving.add(name)
         self._unaccounted.discard(name)
@@ -216,4 +218,8 @@ class Bundles(Keeper):
             await self._client.delete(ConfigMap.resource, ledger_name(name), NAMESPACE)
         if owed is not None and self._once_saved.get(name) is owed:
             del self._once_saved[name]
+            if name not in self._ledgers:
+                del self._desk.receipts[name]
+            elif self._ledgers[name].parcel.id == owed.id:
+                self._desk.receipts[name] = owed
             self._desk.on_receipt(name)

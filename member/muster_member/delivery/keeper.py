@@ -51,6 +51,7 @@ class Keeper(ABC):
         ledger = self._ledgers.setdefault(parcel.name, Ledger(parcel))
         ledger.parcel, ledger.arrived = parcel, time.monotonic()
         ledger.failures, ledger.is_answered = 0, False
+        self._desk.receipts.setdefault(parcel.name, interim_receipt(parcel))
         self._queue.add(parcel.name)
 
     def _reconcile_all(self) -> None:
@@ -107,6 +108,13 @@ class Keeper(ABC):
         owed |= receipt != self._desk.receipts.get(name)
         self._desk.receipts[name] = receipt
         return owed
+
+
+def interim_receipt(parcel: Parcel) -> Receipt:
+    """It answers no parcel. A new session would take no receipt for "nothing is held here"."""
+    receipt = receipt_for(parcel, {})
+    receipt.id = "interim"
+    return receipt
 
 
 def receipt_for(parcel: Parcel, outcomes: Outcomes) -> Receipt:

@@ -238,3 +238,22 @@ async def test_an_order_outlasts_a_session_that_begins_while_the_agent_is_still_
 
         forgetting.release()
         await eventually(is_confirmed)
+
+
+async def test_an_object_whose_creation_went_unanswered_is_pruned(fleet):
+    await fleet.start()
+    member = fleet.member()
+    ns = await member.namespace()
+    await member.prepare("--allow-namespace", ns)
+    await member.client.apply(config_map("unsure-theirs", ns, v="theirs"), manager="them")
+    async with ApiRelay(member.cluster) as relay:
+        member.spawn(kubeconfig=relay.kubeconfig(member.kubeconfig, fleet.directory / "m"))
+        relay.cut_body(1, lambda request: "/unsure-" in request.path)
+        manifests = (config_map(name, ns, v="1") for name in ("unsure-ours", "unsure-theirs"))
+        await put(fleet, "lost", *manifests, prune=True)
+        await until_data(member, "unsure-ours", ns, {"v": "1"})
+        await put(fleet, "lost", prune=True)
+        await until_ledger(member, "lost", lambda ledger: not ledger.parcel.objects)
+        relay.clear()
+        await until(fleet, "lost")
+    assert (await uids(member, ns)).keys() == {"unsure-theirs"}

@@ -158,7 +158,7 @@ class Bundles(Keeper):
             if refusal := self._refusal(place, name):
                 outcomes[place.id] = refusal
             else:
-                step = partial(applier.keep, Wanted(place, manifest))
+                step = partial(applier.keep_track_of, Wanted(place, manifest))
                 outcomes.update(await self._guarded(place, step))
 
         for first in (True, False):

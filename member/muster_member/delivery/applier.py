@@ -16,7 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from muster_kube.client import Client
-from muster_kube.errors import ApiError, KubeError
+from muster_kube.errors import ApiError, KubeError, has_code
 from muster_member.delivery.contests import Contest
 from muster_member.delivery.ledger import Holding, Ledger
 from muster_member.delivery.readiness import Outcome
@@ -115,6 +115,20 @@ class Applier:
         contest.repaired(time.monotonic())
         return self._hold(wanted, applied)
 
+    async def keep_track_of(self, wanted: Wanted) -> Outcome:
+        """`keep`, where only the ledger could find an object whose creation went unanswered."""
+        place = wanted.place
+        try:
+            return await self.keep(wanted)
+        except KubeError as error:
+            if error.transient and not has_code(error, HTTPStatus.CONFLICT):
+                revision = self.parcel.revision
+                held = self.ledger.holdings.get(place.id) or Holding(
+                    place=place, uid="", revision=revision, manifest="", fields="", generation=0
+                )
+                self.ledger.holdings[place.id] = replace(held, unsure=True)
+            raise
+
     async def let_go(self, held: Holding, *, wanted_elsewhere: bool) -> Outcome | None:
         """For what the parcel no longer has. `None` means that it no longer exists."""
         place, prune = held.place, self.parcel.prune
@@ -136,7 +150,7 @@ class Applier:
             self.again_in(early)
             return _DELETING
         if not seen.is_deleting:
-            only = {"uid": held.uid, "resourceVersion": version}
+            only = {"uid": seen.uid, "resourceVersion": version}
             options = {"preconditions": only, "propagationPolicy": "Background"}
             await self.client.request("DELETE", place.path, body=options)
         self.again_in(2 if seen.is_deleting else 0)
@@ -167,6 +181,8 @@ class Applier:
 
     def _still_holds(self, held: Holding, seen: Sighting) -> bool:
         """Not if the object has been replaced, or another parcel has applied it since."""
+        if held.unsure and seen.owner == self.parcel.name:
+            return True
         return seen.uid == held.uid and seen.owner in ("", self.parcel.name)
 
     def _obstacle(self, seen: Sighting, held: Holding | None) -> Outcome | None:

@@ -34,6 +34,8 @@ class Holding(Model, frozen=True, kw_only=True):
     released: bool = False
     finished: bool = False
     """A Job that has completed. Its time to live may remove it, and it must not run again."""
+    unsure: bool = False
+    """A write has gone unanswered, and may have made an object with another UID."""
 
 
 @dataclass

@@ -127,10 +127,9 @@ async def test_the_checker_sees_tasks_files_and_memory_grow(soak):
     """Each open connection costs the agent a task and a file, and each pod costs it memory."""
     [agent] = soak.world.members
     before = await level_of(agent)
-    labels = {f"label-{number:057}": "x" * 63 for number in range(4000)}
-    for number in range(40):
-        spec = {"containers": [{"name": "app", "image": "any"}]}
-        pod = services.manifest(services.PODS, f"big-{number}", NAMESPACE, labels=labels, spec=spec)
+    spec = {"containers": [{"name": "app", "image": "x" * 10**6}]}
+    for number in range(25):
+        pod = services.manifest(services.PODS, f"big-{number}", NAMESPACE, spec=spec)
         await agent.client.request("POST", services.PODS.path(NAMESPACE), body=pod)
     host, port = agent.metrics_url.removeprefix("http://").split(":")
     with contextlib.ExitStack() as stack:

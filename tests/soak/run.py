@@ -63,9 +63,8 @@ class Soak:
             self.recoveries.append(time.monotonic() - calm)
             say(f"round {number} holds after {self.recoveries[-1]:.1f} s")
             if number in options.compared:
-                await asyncio.sleep(options.rest)
-            levels = self.levels[number] = await self.measure()
-            say("; ".join(f"{name}: {level}" for name, level in levels.items()))
+                levels = self.levels[number] = await self._measure()
+                say("; ".join(f"{name}: {level}" for name, level in levels.items()))
         first, last = (self.levels[number] for number in options.compared)
         if leaks := [f"{n}: {each}" for n in MEASURED for each in growth(first[n], last[n])]:
             raise Broken(leaks)
@@ -77,8 +76,11 @@ class Soak:
         if problems := [*self.misdeeds(), *self._crashes(), *differences]:
             raise Broken(problems)
 
-    async def measure(self) -> dict[str, Level]:
-        levels = await asyncio.gather(*(level_of(self.world.daemons[name]) for name in MEASURED))
+    async def _measure(self) -> dict[str, Level]:
+        world = self.world
+        async with world.on_one_replica(sessions=len(self.declared.members)):
+            await asyncio.sleep(world.options.rest)
+            levels = await asyncio.gather(*(level_of(world.daemons[name]) for name in MEASURED))
         return dict(zip(MEASURED, levels, strict=True))
 
     def misdeeds(self) -> Iterator[str]:

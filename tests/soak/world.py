@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 from muster_cli.errors import Failure
@@ -87,6 +88,20 @@ class World:
             return self.postgres.process
         name = target.replace("-api", "-kube-apiserver")
         return next(each for each in reversed(self._planes.children) if each.name == name)
+
+    @contextlib.asynccontextmanager
+    async def on_one_replica(self, *, sessions: int) -> AsyncIterator[None]:
+        """A replica's levels depend on whether it leads, and on its share of the members."""
+        first, *others = self.hubs
+        if others:
+            self.held_down.add("hub-1")
+            await self.process("hub-1").stop()
+        await first.until_sessions(sessions, self.options.patience)
+        await eventually(partial(first.metric, "muster_hub_leading"), self.options.patience)
+        yield
+        if others:
+            await self.daemons["hub-1"].start()
+            self.held_down.remove("hub-1")
 
     def audit_log(self, cluster: str) -> Path:
         return self.directory / f"{cluster}.audit"

@@ -18,6 +18,7 @@ from tests.soak.world import World
 
 _AT_ONCE = 4
 _SHOWN = 20
+_TELL_SECONDS = 10
 
 
 class Broken(AssertionError):
@@ -71,7 +72,11 @@ class Soak:
 
     async def check(self) -> None:
         until = time.monotonic() + self.world.options.patience
+        telling = time.monotonic() + _TELL_SECONDS
         while (differences := await self.convergence.differences()) and time.monotonic() < until:
+            if time.monotonic() > telling:
+                telling += _TELL_SECONDS
+                say(f"waiting, with {len(differences)} differences: {differences[0]}")
             await asyncio.sleep(0.3)
         if problems := [*self.misdeeds(), *self._crashes(), *differences]:
             raise Broken(problems)

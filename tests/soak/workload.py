@@ -201,7 +201,10 @@ class Workload:
             for item, version in versions.items()
         )
         stages = _STAGES if name == "staged" else []
-        await _apply(self._hub, bundle(name, *manifests, stages=stages, prune=name != "unpruned"))
+        manifest = bundle(name, *manifests, stages=stages, prune=name != "unpruned")
+        # As the CLI does. A Bundle that goes before the hub has added this orders nothing.
+        manifest["metadata"]["finalizers"] = [names.BUNDLE_FINALIZER]
+        await _apply(self._hub, manifest)
 
     async def _delete(self, name: str) -> None:
         self.declared.order("bundle", name)

@@ -138,7 +138,7 @@ async def test_the_checker_sees_tasks_files_and_memory_grow(soak):
             stack.callback(writer.close)
 
         async def all_have_grown():
-            found = growth(before, await level_of(agent))
+            found = growth(before, await level_of(agent), rest=Options.rest)
             assert [each.partition(" grew")[0] for each in found] == [
                 "memory",
                 "tasks",

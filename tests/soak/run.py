@@ -67,7 +67,8 @@ class Soak:
                 levels = self.levels[number] = await self._measure()
                 say("; ".join(f"{name}: {level}" for name, level in levels.items()))
         first, last = (self.levels[number] for number in options.compared)
-        if leaks := [f"{n}: {each}" for n in MEASURED for each in growth(first[n], last[n])]:
+        grown = {name: growth(first[name], last[name], rest=options.rest) for name in MEASURED}
+        if leaks := [f"{name}: {each}" for name in MEASURED for each in grown[name]]:
             raise Broken(leaks)
 
     async def check(self) -> None:
@@ -105,7 +106,8 @@ class Soak:
                 yield f"{name} ended by itself: {words}"
         for name, daemon in self.world.daemons.items():
             for line in daemon.log.splitlines():
-                if '"exception":' in line:
+                # SQLAlchemy logs, and survives, the closing of a cursor whose server has died.
+                if '"exception":' in line and '"event":"Error closing cursor"' not in line:
                     yield f"{name} logged an exception: {line}"
 
     async def _inflict(self, number: int, *, until: float) -> None:

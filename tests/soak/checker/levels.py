@@ -11,6 +11,8 @@ from tests.harness.fleet import Daemon
 # Allocators and caches keep the most that they once needed, and pools keep a few connections.
 _MEMORY_GROWTH = 1.15
 _SPARE = 10
+_POOLED_FILES = 60
+_POOLED_SECONDS = 30
 
 
 class Level(NamedTuple):
@@ -33,12 +35,13 @@ async def level_of(daemon: Daemon) -> Level:
     return Level(process.pid, *map(min, zip(*readings, strict=True)))
 
 
-def growth(first: Level, last: Level) -> Iterator[str]:
+def growth(first: Level, last: Level, *, rest: float) -> Iterator[str]:
+    """After a short `rest`, pools still hold the connections of the last burst."""
     if first.pid != last.pid:
         yield "it has restarted, which would hide a leak"
     if last.megabytes > first.megabytes * _MEMORY_GROWTH:
         yield f"memory grew from {first.megabytes} MB to {last.megabytes} MB"
     if last.tasks > first.tasks + _SPARE:
         yield f"tasks grew from {first.tasks} to {last.tasks}"
-    if last.files > first.files + _SPARE:
+    if last.files > first.files + (_SPARE if rest >= _POOLED_SECONDS else _POOLED_FILES):
         yield f"open files grew from {first.files} to {last.files}"

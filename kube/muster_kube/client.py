@@ -49,7 +49,7 @@ class Client:
 
     async def __aenter__(self) -> Self:
         self.context = self.target.resolve()
-        self._credentials = await asyncio.to_thread(credentials.load, self.context)
+        self._credentials = await credentials.load(self.context)
         self._http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),  # Watches must never starve other requests.
             # On a cluster's network, gzip costs both ends more than the bytes that it saves.
@@ -220,7 +220,7 @@ class Client:
                 # Stay with this context, even if the file's current-context has moved on.
                 name = None if self.context.name == "in-cluster" else self.context.name
                 context = Target(self.target.kubeconfig, name).resolve()
-                self._credentials = await asyncio.to_thread(credentials.load, context)
+                self._credentials = await credentials.load(context)
             return self._credentials
 
 

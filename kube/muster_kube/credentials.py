@@ -1,5 +1,6 @@
 """Turns a kubeconfig context into what an HTTPS request needs."""
 
+import asyncio
 import base64
 import math
 import ssl
@@ -12,11 +13,13 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
+from muster_kube import plugins
 from muster_kube.errors import ConfigError
 from muster_kube.kubeconfig import Context
 from muster_proto.proxies import proxy_for
 
 _TOKEN_FILE_SECONDS = 60
+_RENEW = "Fix the kubeconfig, or get a new one"
 
 
 @dataclass(frozen=True)
@@ -46,30 +49,37 @@ class _Impersonation(msgspec.Struct, rename="kebab"):
         return [(f"Impersonate-{k}", v) for k, values in fields.items() for v in values if v]
 
 
-def load(context: Context) -> Credentials:
-    """Blocks: it reads files and may run an exec plugin."""
+async def load(context: Context) -> Credentials:
     cluster, user = context.cluster, context.user
     server = cluster["server"].rstrip("/")
+    if "://" not in server:
+        server = f"https://{server}"
+    elif server.lower().startswith("http://"):  # Like kubectl, send no credential in the clear.
+        user = {key: value for key, value in user.items() if key.partition("-")[0] == "as"}
     reload_at = time.time() + _TOKEN_FILE_SECONDS if "tokenFile" in user else math.inf
     try:
         if "exec" in user or "auth-provider" in user:
-            from muster_kube import plugins  # Importing `kubernetes` doubles a command's time.
-
-            user, reload_at = plugins.resolve(context)
+            user, reload_at = await plugins.resolve(context)
         return Credentials(
             server=server,
             server_name=cluster.get("tls-server-name"),
             proxy=cluster.get("proxy-url") or _proxy_from_environment(server),
-            tls=_tls(cluster, user),
+            tls=await asyncio.to_thread(_tls, cluster, user),
             authorization=_authorization(user),
             impersonation=msgspec.convert(user, _Impersonation).headers(),
             reload_at=reload_at,
         )
     except (OSError, ValueError, TypeError) as error:
-        cause = " ".join(str(error).split())
+        cause = " ".join(_cause(error).split())
         raise ConfigError(
             f"cannot load credentials of context {context.name!r}: {cause}"
         ) from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"cannot read {error.filename}: {error.strerror}. Correct its path in the kubeconfig"
+    return str(error)
 
 
 def _authorization(user: dict[str, Any]) -> str | None:
@@ -88,9 +98,12 @@ def _tls(cluster: dict[str, Any], user: dict[str, Any]) -> ssl.SSLContext:
     if not isinstance(insecure, bool):  # Or the text "false" would count as true.
         raise ValueError("insecure-skip-tls-verify must be true or false, without quotes")
     authority = _pem(cluster, "certificate-authority")
-    tls = ssl.create_default_context(
-        cadata=authority.decode("ascii", "ignore") if authority else None
-    )
+    try:
+        tls = ssl.create_default_context(
+            cadata=authority.decode("ascii", "ignore") if authority else None
+        )
+    except ssl.SSLError as error:
+        raise ValueError(f"its certificate-authority is not in PEM. {_RENEW}") from error
     # Python 3.13 refuses a CA without key identifiers. Old clusters have one, and kubectl takes it.
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
@@ -100,7 +113,13 @@ def _tls(cluster: dict[str, Any], user: dict[str, Any]) -> ssl.SSLContext:
     if certificate := _pem(user, "client-certificate"):
         with tempfile.NamedTemporaryFile(buffering=0) as pair:  # `ssl` reads keys only from files.
             pair.write(certificate + b"\n" + (_pem(user, "client-key") or b""))
-            tls.load_cert_chain(pair.name)
+            try:
+                tls.load_cert_chain(pair.name, password="")  # Or OpenSSL would prompt for one.
+            except ssl.SSLError as error:
+                raise ValueError(
+                    "its client-certificate and client-key are not a matching, unencrypted pair "
+                    f"in PEM. {_RENEW}"
+                ) from error
     return tls
 
 
@@ -109,8 +128,12 @@ def _pem(entry: dict[str, Any], key: str) -> bytes | None:
     if f"{key}-data" not in entry and key not in entry:
         return None
     inline = entry.get(f"{key}-data")
-    if not (pem := base64.b64decode(inline) if inline else Path(entry[key]).read_bytes()):
-        raise ValueError(f"its {key} is empty")
+    try:
+        pem = base64.b64decode(inline) if inline else Path(entry[key]).read_bytes()
+    except ValueError as error:
+        raise ValueError(f"its {key}-data is not base64. {_RENEW}") from error
+    if not pem:
+        raise ValueError(f"its {key} is empty. {_RENEW}")
     return pem
 
 

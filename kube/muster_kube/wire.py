@@ -12,9 +12,14 @@ PROTOBUF = "application/vnd.kubernetes.protobuf"
 _MAGIC = b"k8s\0"
 
 
+class _Details(msgspec.Struct, rename="camel"):
+    retry_after_seconds: int = 0
+
+
 class _Status(msgspec.Struct):
     code: int = 500
     message: str = ""
+    details: _Details | None = None
 
 
 def unwrap(body: bytes) -> bytes:
@@ -30,4 +35,5 @@ def error_from_status(body: bytes) -> ApiError:
         status = envelope_pb2.Status.FromString(unwrap(body))
         return ApiError(status.code, status.message, retry_after=status.details.retry_after_seconds)
     parsed = msgspec.json.decode(body, type=_Status)
-    return ApiError(parsed.code, parsed.message)
+    wait = parsed.details.retry_after_seconds if parsed.details else 0
+    return ApiError(parsed.code, parsed.message, retry_after=wait)

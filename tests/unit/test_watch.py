@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from muster_kube.models import ConfigMap
 from muster_kube.watch import CidrHandler, Informer, Selection, json_source, protobuf_source
 from muster_kube.watch.sources import WatchError
+from muster_kube.wire import error_from_status
 from muster_proto import envelope_pb2
 from muster_proto.kinds import PODS, SERVICE_CIDRS
 from muster_proto.objects_pb2 import Pod, ServiceCIDR
@@ -131,3 +132,8 @@ def test_frames_split_at_any_byte_read_the_same(source, frame, texts, cuts):
             for notice in source.notices(buffer):
                 read.append(source.decode(notice.data).metadata.labels["text"])
     assert (read, raised.value.code) == (texts, 410)
+
+
+def test_a_json_status_says_how_long_to_wait():
+    status = b'{"code": 429, "details": {"retryAfterSeconds": 3}}'
+    assert error_from_status(status).retry_after == 3

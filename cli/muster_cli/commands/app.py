@@ -49,6 +49,10 @@ def invoke(args: list[str]) -> int:
     return code if isinstance(code, int) else 0
 
 
+def is_daemon(args: list[str]) -> bool:
+    return _shared_options_last(args)[:2] in (["hub", "run"], ["member", "run"])
+
+
 def _shared_options_last(args: list[str]) -> list[str]:
     """kubectl takes these before the command too."""
     shared: list[str] = []

@@ -50,3 +50,20 @@ async def test_a_bundle_is_delivered_repaired_changed_rolled_back_and_pruned(fle
     assert "Released on 1" in (await fleet.muster("bundle", "list")).out
     await fleet.muster("bundle", "delete", "base", "--prune")
     assert await data_on(member, "settings", namespace) is None
+
+
+async def test_a_diff_with_another_namespace_shows_only_what_would_move(fleet):
+    await fleet.start()
+    await fleet.member().join("--allow-apply")
+    role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
+    manifests = [role | {"metadata": {"name": "unmoved"}}, config_map("moved", "")]
+
+    async def bundle(*args):
+        text = "".join(map(json.dumps, manifests)).encode()
+        return (await fleet.muster("bundle", *args, "base", "-f", "-", input=text)).out
+
+    await bundle("apply", "--wait")
+    assert await bundle("diff", "-n", "default") == ""
+    moved = await bundle("diff", "-n", "other")
+    assert "+++ ConfigMap other/moved" in moved and "unmoved" not in moved
+    await fleet.muster("bundle", "delete", "base", "--prune")

@@ -72,7 +72,7 @@ _HELD = Prepared(
         collections.c.member == bindparam("member")
     )
 )
-_ADD_COLLECTION = insert(collections).returning(collections.c.id)
+_ADD_COLLECTION = insert(collections)  # Without RETURNING, which SQLite has only from 3.35.
 _KEYS = Prepared(lambda _: select(objects.c.namespace, objects.c.name).where(_IN_COLLECTION))
 _SIZE = Prepared(
     lambda _: select(func.count(), func.sum(func.length(objects.c.data))).where(_IN_COLLECTION)
@@ -242,7 +242,7 @@ class Writer:
             if not edit.is_whole:
                 raise _lost(kind)
             new = {"member": member, "kind": kind}
-            collection = self._db.execute(_ADD_COLLECTION, new).scalar_one()
+            collection = self._db.execute(_ADD_COLLECTION, new).inserted_primary_key[0]
             self._collections[member, kind] = collection
             change.known_or_forgotten.add(kind)
         elif edit.wanted:

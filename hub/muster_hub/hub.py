@@ -40,7 +40,7 @@ from muster_hub.link.steward import Steward
 from muster_hub.members.profiles import Profiles
 from muster_hub.members.reconciler import Reconciler
 from muster_hub.queries.service import InventoryService
-from muster_hub.refusal import ParsingInterceptor, Refusal
+from muster_hub.refusal import STOPPING, ParsingInterceptor, Refusal
 from muster_hub.replicas.peers import Peers
 from muster_hub.services.reconciler import Services
 from muster_kube.client import Client
@@ -213,7 +213,7 @@ class Hub:
         await asyncio.sleep(0)
         self.queries.end_watches()
         for session in self.sessions:
-            session.end(Refusal(StatusCode.UNAVAILABLE, "the hub is stopping"))
+            session.end(Refusal(StatusCode.UNAVAILABLE, STOPPING))
         await stopping
 
     async def _start(self, server: grpc.aio.Server) -> None:

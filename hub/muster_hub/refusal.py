@@ -11,9 +11,11 @@ from grpc import StatusCode
 
 from muster_hub.inventory.errors import InventoryError
 from muster_kube.errors import KubeError, first_of
-from muster_proto.limits import DEPARTED_METADATA
+from muster_proto.limits import DEPARTED_METADATA, FAULT_METADATA
 
 log = structlog.get_logger()
+
+STOPPING = "the hub is stopping"
 
 
 class Refusal(Exception):
@@ -53,6 +55,8 @@ async def answering(context: grpc.aio.ServicerContext[Any, Any]) -> AsyncIterato
         refusal = refusal_for(errors)
         if isinstance(refusal, Departed):
             context.set_trailing_metadata(((DEPARTED_METADATA, "true"),))
+        elif refusal.code is StatusCode.UNAVAILABLE and str(refusal) != STOPPING:
+            context.set_trailing_metadata(((FAULT_METADATA, "true"),))
         context.set_code(refusal.code)
         context.set_details(str(refusal)[:1024])
 

@@ -10,7 +10,7 @@ from muster_kube.client import Client
 from muster_kube.models import ConfigMap
 from muster_kube.resource import Metadata
 from muster_member.names import NAMESPACE, STANDING_CONFIG_MAP
-from muster_proto.limits import DEPARTED_METADATA
+from muster_proto.limits import DEPARTED_METADATA, FAULT_METADATA
 
 
 class Reason(StrEnum):
@@ -24,6 +24,8 @@ class Reason(StrEnum):
     INCOMPATIBLE = "Incompatible"
     SUPERSEDED = "Superseded"
     HUB_UNREACHABLE = "HubUnreachable"
+    HUB_FAULT = "HubFault"
+    REFUSED = "Refused"
     CLUSTER_FAULT = "ClusterFault"
 
 
@@ -33,6 +35,8 @@ _REASONS = {
     grpc.StatusCode.FAILED_PRECONDITION: Reason.INCOMPATIBLE,
     grpc.StatusCode.UNIMPLEMENTED: Reason.INCOMPATIBLE,
     grpc.StatusCode.ABORTED: Reason.SUPERSEDED,
+    grpc.StatusCode.INVALID_ARGUMENT: Reason.REFUSED,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: Reason.REFUSED,
 }
 
 
@@ -46,8 +50,12 @@ class Setback(Exception):
 
     @classmethod
     def of(cls, error: grpc.aio.AioRpcError, address: str) -> Self:
+        marks = dict(error.trailing_metadata() or ())
+        if FAULT_METADATA in marks:
+            message = f"the hub says: {error.details()}. If this lasts, see the hub's log"
+            return cls(Reason.HUB_FAULT, message)
         if reason := _REASONS.get(error.code()):
-            departed = DEPARTED_METADATA in dict(error.trailing_metadata() or ())
+            departed = DEPARTED_METADATA in marks
             return cls(reason, f"the hub says: {error.details()}", has_departed=departed)
         return cls(Reason.HUB_UNREACHABLE, f"no link to the hub at {address}: {error.details()}")
 

@@ -56,6 +56,8 @@ PING_MILLISECONDS = 10_000
 SESSION_METADATA = "muster-session"
 # With a refusal: the member has left the fleet. A hub that is being restored never says so.
 DEPARTED_METADATA = "muster-departed"
+# With UNAVAILABLE, which gRPC also gives for a broken connection: the hub itself has said so.
+FAULT_METADATA = "muster-fault"
 
 GRPC_OPTIONS: tuple[tuple[str, int | str], ...] = (
     ("grpc.max_receive_message_length", MESSAGE_BYTES),

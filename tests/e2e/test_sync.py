@@ -156,6 +156,7 @@ async def test_a_hub_that_cannot_store_what_comes_does_not_call_the_member_healt
     sql(fleet.hub, f"CREATE TRIGGER full_disk {full}")
     await pods.create("unstored")
     await member.until("Healthy", "Unknown", saying="the disk is full")
+    assert "the disk is full" in (await member.until_standing("HubFault")).message
 
     attempts = fleet.hub.log.count("member connected")
     await eventually(lambda: fleet.hub.log.count("member connected") >= attempts + 2)

@@ -13,6 +13,7 @@ from grpc import StatusCode
 from muster_cli.client.passes import Passes
 from muster_cli.errors import Failure, Usage
 from muster_proto.channel import Pass
+from muster_proto.limits import FAULT_METADATA
 
 A = TypeVar("A", bound=Message)
 Call: TypeAlias = Callable[[grpc.aio.Channel], grpc.aio.UnaryStreamCall[Any, A]]
@@ -52,7 +53,7 @@ async def ask(passes: Passes, call: Call[A], *, address: str | None) -> AsyncGen
 
 
 async def _ask_any(credentials: Pass, call: Call[A], only: str | None) -> AsyncGenerator[A]:
-    cause = "it has no address"
+    cause, fault = "it has no address", None
     for address in _rounds((only,) if only else credentials.addresses):
         async with credentials.channel(address) as channel:
             stream, answered = call(channel), False
@@ -70,6 +71,10 @@ async def _ask_any(credentials: Pass, call: Call[A], only: str | None) -> AsyncG
                 if answered or error.code() is not StatusCode.UNAVAILABLE:
                     raise _failure(error) from error
                 cause = f"{address}: {error.details()}"
+                if FAULT_METADATA in dict(error.trailing_metadata() or ()):
+                    fault = error.details()  # Another replica may still answer.
+    if fault:
+        raise _NoAnswer(f"{fault}. Try again, and if this lasts, see the hub's log")
     raise _NoAnswer(f"cannot reach the hub ({cause}). Check the network, or pass --hub-address")
 
 

@@ -18,7 +18,7 @@ from muster_hub.queries.importing import Importing
 from muster_hub.queries.parsing import other_kind_named, search_of, unknown_kind
 from muster_hub.queries.surveying import Surveying
 from muster_hub.queries.view import View
-from muster_hub.refusal import Refusal, answering
+from muster_hub.refusal import STOPPING, Refusal, answering
 from muster_hub.services.reconciler import Services
 from muster_kube.cache import Cache
 from muster_kube.client import Client
@@ -151,7 +151,7 @@ class InventoryService:
 
     async def _until_stopping(self) -> NoReturn:
         await self._stopping.wait()
-        raise Refusal(StatusCode.UNAVAILABLE, "the hub is stopping")
+        raise Refusal(StatusCode.UNAVAILABLE, STOPPING)
 
 
 def _caller(request: Message, context: grpc.aio.ServicerContext[Any, Any]) -> Issued:

@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 
-from muster_kube.errors import ApiError, KubeError, Unreachable
+from muster_kube.errors import ApiError, KubeError, Unreachable, Untrusted
 
 _NEXT_STEPS = {
     HTTPStatus.UNAUTHORIZED.value: "Log in to the cluster again",
@@ -20,6 +20,10 @@ class Usage(Failure):
 
 
 def explained(error: BaseException) -> BaseException:
+    if isinstance(error, Untrusted):
+        return Failure(
+            f"{error}. Check certificate-authority and tls-server-name in the kubeconfig"
+        )
     if isinstance(error, Unreachable):
         return Failure(f"{error}. Check that the cluster is up, and the context is the right one")
     if isinstance(error, ApiError):

@@ -13,7 +13,7 @@ import tenacity
 from google.protobuf.message import DecodeError
 
 from muster_kube import credentials
-from muster_kube.errors import ApiError, Unreachable, has_code
+from muster_kube.errors import ApiError, ConfigError, KubeError, Unreachable, Untrusted, has_code
 from muster_kube.kubeconfig import Target
 from muster_kube.resource import Manifest, Metadata, Model, Object, Resource
 from muster_kube.retry import backoff
@@ -208,8 +208,11 @@ class Client:
             yield
         except TimeoutError as error:
             raise Unreachable(f"the API server at {server} did not answer in time") from error
+        except aiohttp.ClientConnectorCertificateError as error:
+            why = str(getattr(error.certificate_error, "verify_message", error)).rstrip(".")
+            raise Untrusted(f"cannot verify the certificate of {server}: {why}") from error
         except (aiohttp.ClientError, OSError) as error:
-            cause = getattr(error, "certificate_error", None) or getattr(error, "os_error", error)
+            cause = getattr(error, "os_error", error)
             raise Unreachable(f"cannot reach the API server at {server}: {cause}") from error
         except (msgspec.DecodeError, DecodeError, asyncio.IncompleteReadError) as error:
             raise Unreachable(f"cannot read the answer from {server}: {error}") from error
@@ -224,9 +227,12 @@ class Client:
             return self._credentials
 
 
-async def _failure(response: aiohttp.ClientResponse) -> ApiError:
+async def _failure(response: aiohttp.ClientResponse) -> KubeError:
+    body = await response.read()
+    if body.startswith(b"Client sent an HTTP request to an HTTPS server"):
+        return ConfigError(f"{response.url.origin()} expects https://. Correct the kubeconfig")
     try:
-        message = str(error_from_status(await response.read()))
+        message = str(error_from_status(body))
     except (msgspec.DecodeError, DecodeError):  # A proxy's own page, for example.
         message = ""
     retry_after = response.headers.get("Retry-After", "")

@@ -138,5 +138,9 @@ def _pem(entry: dict[str, Any], key: str) -> bytes | None:
 
 
 def _proxy_from_environment(server: str) -> str | None:
-    url = urlsplit(server)
-    return proxy_for(url.hostname or "", url.port or 443) if url.scheme == "https" else None
+    try:
+        url = urlsplit(server)
+        port = url.port or 443
+    except ValueError as error:
+        raise ValueError(f"its server {server} is not a URL. {_RENEW}") from error
+    return proxy_for(url.hostname or "", port) if url.scheme == "https" else None

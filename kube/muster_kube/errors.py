@@ -20,6 +20,10 @@ class Unreachable(KubeError):
     transient = True
 
 
+class Untrusted(Unreachable):
+    """The server's certificate is not one that the kubeconfig vouches for."""
+
+
 class ApiError(KubeError):
     """The API server answered with a failure."""
 

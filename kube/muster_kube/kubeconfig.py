@@ -75,7 +75,9 @@ def _read(path: Path) -> _File:
     try:
         return msgspec.convert(yaml.load(path.read_bytes(), yaml.CSafeLoader) or {}, _File)
     except OSError as error:
-        raise ConfigError(f"cannot read the kubeconfig {path}: {error.strerror}") from error
+        raise ConfigError(
+            f"cannot read the kubeconfig {path}: {error.strerror}. Check the path"
+        ) from error
     except (yaml.YAMLError, msgspec.ValidationError) as error:
         raise ConfigError(f"{path} is not a kubeconfig: {' '.join(str(error).split())}") from error
 
@@ -103,6 +105,11 @@ def _choose(files: list[tuple[Path, _File]], wanted: str | None) -> Context:
     cluster = clusters.get(names.cluster, {})
     if not isinstance(cluster.get("server"), str):
         raise ConfigError(f"context {wanted!r} names no cluster with a server. Fix the kubeconfig")
+    if names.user and names.user not in users and not cluster["server"].startswith("http://"):
+        raise ConfigError(
+            f"context {wanted!r} names the user {names.user!r}, which the kubeconfig lacks. "
+            "Add it, or list its file in KUBECONFIG"
+        )
     return Context(wanted, names.namespace or "default", cluster, users.get(names.user, {}))
 
 

@@ -59,7 +59,7 @@ async def test_a_join_that_cannot_work_names_the_step_the_cause_and_what_to_do(f
     join = "join", member.name, *member.join_args
     assert "lower-case" in await fleet.fails("join", "Edge_1", *member.join_args, code=2)
     assert "not a label value" in await fleet.fails(*join, "--label", "a=b c", code=2)
-    assert "the hub is not running" in await fleet.fails(*join)
+    assert "the hub is not running" in await fleet.fails(*join, "--timeout", "1s")
 
     await fleet.hub.start()
     nobody = await create_account(member.cluster, "nobody", tmp_path / "nobody", role=[])

@@ -76,3 +76,11 @@ def test_a_file_or_a_cluster_that_cannot_be_used_exits_1(line, cause, tmp_path):
     (tmp_path / "down").write_text(json.dumps(down))
     (tmp_path / "prose").write_text("Dear colleague,\nthe file is attached.")
     assert cause in fails(line, 1, tmp_path)
+
+
+def test_a_context_whose_user_is_missing_does_not_go_on_anonymously(tmp_path):
+    (tmp_path / "part").write_text(
+        "contexts: [{name: it, context: {cluster: it, user: ann}}]\n"
+        f"clusters: [{{name: it, cluster: {{server: 'https://127.0.0.1:{free_port()}'}}}}]"
+    )
+    assert "names the user 'ann'" in fails("members --kubeconfig part --context it", 1, tmp_path)

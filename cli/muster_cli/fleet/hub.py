@@ -1,7 +1,10 @@
 """What the hub cluster's API says about the hub and its members."""
 
+import asyncio
+import time
 from http import HTTPStatus
 
+from muster_cli import progress
 from muster_cli.errors import Failure
 from muster_hub import names
 from muster_hub.api import MemberCluster
@@ -12,8 +15,8 @@ from muster_kube.lease import is_held
 from muster_kube.models import ConfigMap
 
 HUB_DOWN = (
-    "the hub is not running (its Lease has expired). "
-    f"Start it, or see why with: kubectl -n {names.NAMESPACE} logs deployment/muster-hub"
+    "the hub is not running (nothing holds its Lease). Start it if it is external, "
+    f"or see why with: kubectl -n {names.NAMESPACE} logs deployment/muster-hub"
 )
 
 
@@ -27,8 +30,22 @@ async def is_installed(client: Client) -> bool:
     return True
 
 
+async def kubernetes_version(client: Client) -> str:
+    """Also tells a cluster that lacks something from a URL at which everything is absent."""
+    try:
+        return await client.version()
+    except ApiError as error:
+        if error.code != HTTPStatus.NOT_FOUND:
+            raise
+        server = client.context.cluster["server"]
+        raise Failure(
+            f"there is no Kubernetes API at {server}. Correct the server in the kubeconfig"
+        ) from error
+
+
 async def require_installed(client: Client) -> None:
     if not await is_installed(client):
+        await kubernetes_version(client)
         raise Failure(
             f"Muster is not installed on {client.context.name}. "
             "Pass the hub's --context, or run: muster hub install"
@@ -62,6 +79,22 @@ async def require_info(client: Client, *, address: bool = True) -> Info:
             "or give it one with: muster hub install --address HOST:PORT"
         )
     return info
+
+
+async def await_first_start(client: Client, *, timeout: float) -> None:
+    """A new hub's pod and load balancer take a while. `require_info` says what is still missing."""
+
+    async def has_started() -> bool:
+        info = await read_info(client)
+        return bool(info and info.addresses)
+
+    if await has_started():
+        return
+    await require_installed(client)
+    progress.note("Waiting for the hub to start and to have an address. See why with: muster check")
+    until = time.monotonic() + timeout
+    while time.monotonic() < until and not await has_started():
+        await asyncio.sleep(0.5)
 
 
 async def require_member(client: Client, name: str) -> MemberCluster:

@@ -46,6 +46,8 @@ async def join(
 ) -> None:
     async with Client(target) as hub_client, Client(plan.member) as client:
         with _step("check the hub"):
+            if plan.timeout is not None:
+                await hub.await_first_start(hub_client, timeout=plan.timeout)
             info = await hub.require_info(hub_client)
             members = await hub_client.list(MemberCluster)
         with _step(f"check {client.context.name}"):

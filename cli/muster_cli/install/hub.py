@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from muster_cli import progress
 from muster_cli.deadlines import deadline
 from muster_cli.errors import Failure, Usage
-from muster_cli.fleet.hub import is_installed
+from muster_cli.fleet.hub import is_installed, kubernetes_version
 from muster_cli.install import credentials
 from muster_cli.install.installation import Installation, Options, only
 from muster_cli.output.writers import write_manifests
@@ -23,6 +23,7 @@ from muster_hub.bundles.api import Bundle
 from muster_hub.identity.record import SECRET_TYPE, Record
 from muster_hub.info import Settings
 from muster_kube.client import Client
+from muster_kube.discovery import Kinds
 from muster_kube.kubeconfig import Target
 from muster_kube.lease import Lease
 from muster_kube.models import ConfigMap, Namespace, Secret
@@ -115,6 +116,7 @@ async def install(
         options = _annotated(HUB.changed(await HUB.installed(client), changes), annotations)
         credentials.check_destination(kubeconfig, account=HUB.account, image=options.image)
         manifests = render(options)
+        await _check_serves(client, only(manifests, "ValidatingAdmissionPolicy"))
         if options.image and options.database_secret:
             await _check_database_secret(client, options.database_secret, options.database_key)
         await HUB.apply(client, manifests)
@@ -133,6 +135,15 @@ async def install(
         progress.warn("Members cannot find the hub until you run this again with --address")
     else:
         progress.note("See whether it is up with: muster check")
+
+
+async def _check_serves(client: Client, policy: dict[str, Any]) -> None:
+    """First, or the hub would get its rights without the policy that confines them."""
+    if not await Kinds(client).find(policy["apiVersion"], policy["kind"]):
+        raise Failure(
+            f"{client.context.name} (Kubernetes {await kubernetes_version(client)}) does not serve "
+            f"{policy['kind']} v1. Install the hub on Kubernetes 1.30 or later"
+        )
 
 
 async def _check_database_secret(client: Client, name: str, key: str) -> None:

@@ -21,9 +21,7 @@ class Usage(Failure):
 
 def explained(error: BaseException) -> BaseException:
     if isinstance(error, Untrusted):
-        return Failure(
-            f"{error}. Check certificate-authority and tls-server-name in the kubeconfig"
-        )
+        return Failure(f"{error}. Check the kubeconfig's CA and tls-server-name")
     if isinstance(error, Unreachable):
         return Failure(f"{error}. Check that the cluster is up, and the context is the right one")
     if isinstance(error, ApiError):

@@ -36,7 +36,7 @@ async def test_a_cluster_too_old_for_the_hub_is_left_as_it_was(old):
 async def test_a_wrong_server_entry_names_what_to_correct(old, tmp_path):
     context = old.target.resolve()
     for change, advice in (
-        ({"tls-server-name": "other.invalid"}, "Check certificate-authority and tls-server-name"),
+        ({"tls-server-name": "other.invalid"}, "CA and tls-server-name"),
         ({"server": old.server.replace("https", "http")}, "expects https://"),
         ({"server": f"{old.server}/prefix"}, "no Kubernetes API at"),
     ):

@@ -1,6 +1,7 @@
 """Real control planes, shared by the end-to-end tests."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -13,6 +14,13 @@ from tests.harness.fleet import Fleet
 async def control_plane_programs(find_programs):
     """Fetched first, so that no test, and no command that a test runs, has to download them."""
     return await find_programs("etcd", "kube-apiserver", "kube-controller-manager")
+
+
+@pytest.fixture(scope="session")
+def kubernetes_1_31(control_plane_programs):
+    version = subprocess.check_output([control_plane_programs["kube-apiserver"], "--version"])
+    if b"v1.30." in version:
+        pytest.skip("Kubernetes 1.30 has neither trafficDistribution nor ServiceCIDR v1beta1")
 
 
 @pytest.fixture(scope="session")

@@ -17,10 +17,10 @@ async def control_plane_programs(find_programs):
 
 
 @pytest.fixture(scope="session")
-def kubernetes_1_31(control_plane_programs):
+def recent_kubernetes(control_plane_programs):
     version = subprocess.check_output([control_plane_programs["kube-apiserver"], "--version"])
     if b"v1.30." in version:
-        pytest.skip("Kubernetes 1.30 has neither trafficDistribution nor ServiceCIDR v1beta1")
+        pytest.skip("Kubernetes 1.30 lacks a feature that this test needs")
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ BETA = "networking.k8s.io/v1beta1"
 
 
 @pytest.fixture(scope="module")
-async def old_clusters(planes, fleet_clusters):
+async def old_clusters(recent_kubernetes, planes, fleet_clusters):
     """One without ServiceCIDR, and one that has only v1beta1."""
     [absent], [beta] = await asyncio.gather(
         planes.start("no-cidrs", controllers=False, flags=[OLD]),

@@ -253,7 +253,7 @@ async def test_only_the_labels_and_annotations_named_for_export_travel(sites):
         await until_equal(lambda site=site: carried(site), [{"stage": "live"}, {}])
 
 
-@pytest.mark.usefixtures("kubernetes_1_31")
+@pytest.mark.usefixtures("recent_kubernetes")
 async def test_the_oldest_export_decides_and_every_export_hears_of_the_conflict(sites):
     one, two, dual = sites
     older = {**STICKY, "internalTrafficPolicy": "Local", "trafficDistribution": "PreferClose"}
@@ -450,7 +450,7 @@ async def test_a_service_that_scales_to_zero_loses_its_endpoints_and_keeps_its_i
     assert [await site.until_import() for site in sites] == before
 
 
-@pytest.mark.usefixtures("kubernetes_1_31")
+@pytest.mark.usefixtures("recent_kubernetes")
 async def test_zones_travel_and_node_names_stay_at_home(sites):
     one, two, _ = sites
     for site in (one, two):

@@ -63,7 +63,10 @@ async def test_get_lists_by_namespace_label_name_and_member(fleet):
 
     await samples.create(one.client, samples.node("temporary"))
     try:
-        for kind in ("svc", "ep", "endpointslices.discovery.k8s.io", "nodes", "servicecidrs"):
+        kinds = ["svc", "ep", "endpointslices.discovery.k8s.io", "nodes"]
+        if await one.client.fetch(dict, "/apis/networking.k8s.io/v1/servicecidrs"):
+            kinds.append("servicecidrs")
+        for kind in kinds:
             await eventually(lambda kind=kind: one.inventory(kind, "-n", namespace))
     finally:
         await one.client.request("DELETE", "/api/v1/nodes/temporary")

@@ -242,7 +242,9 @@ class Writer:
             if not edit.is_whole:
                 raise _lost(kind)
             new = {"member": member, "kind": kind}
-            collection = self._db.execute(_ADD_COLLECTION, new).inserted_primary_key[0]
+            key = self._db.execute(_ADD_COLLECTION, new).inserted_primary_key
+            assert key
+            collection = key[0]
             self._collections[member, kind] = collection
             change.known_or_forgotten.add(kind)
         elif edit.wanted:

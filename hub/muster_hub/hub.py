@@ -65,6 +65,8 @@ _SERVER_OPTIONS = (
     ("grpc.keepalive_time_ms", 6 * PING_MILLISECONDS),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", PING_MILLISECONDS // 2),
+    # A connection keeps a buffer as large as its largest read, which is 350 kB after a snapshot.
+    ("grpc.experimental.tcp_max_read_buffer_size", 8192),
     ("grpc.max_concurrent_streams", 16),
     ("grpc.max_connection_idle_ms", 60_000),
 )
@@ -172,6 +174,7 @@ class Hub:
                 tasks.create_task(lead(), name="leader")
                 await self.trust.ready.wait()
                 await self._start(server)
+                tasks.create_task(self.receiver.excuse_waiting(), name="waiting")
                 tasks.create_task(self._steward.queue.run(), name="sessions")
                 tasks.create_task(self._bundles.sending.run(), name="bundles")
                 tasks.create_task(self._bundles.storing.run(), name="bundle records")

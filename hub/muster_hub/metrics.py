@@ -18,7 +18,7 @@ def measure(hub: Hub) -> Iterator[Measure]:
         "1 while it reaches its database.",
         {(): hub.inventory.is_up.is_set()},
     )
-    yield Measure("muster_hub_sessions", "Connected agents.", {(): len(list(hub.sessions))})
+    yield Measure("muster_hub_sessions", "Connected agents.", {(): len(hub.sessions)})
     yield Measure("muster_hub_queries", "Running queries and watches.", {(): hub.queries.running})
     yield Measure(
         "muster_hub_snapshots",

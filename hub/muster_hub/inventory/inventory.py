@@ -32,8 +32,6 @@ Batch = tuple[str, list[bytes]]
 
 _READERS = 2
 _BRIEF_OUTAGE_SECONDS = 10
-# Neither of these passes by itself, and a failed connection has no code that tells them apart.
-_MISCONFIGURED = ("authentication", "password", "does not exist", "pg_hba")
 
 
 class Inventory:
@@ -72,15 +70,12 @@ class Inventory:
     async def open(self) -> None:
         """Waits for a database that is away."""
 
-        def may_pass(error: BaseException) -> bool:
-            return isinstance(error, Outage) and not any(t in str(error) for t in _MISCONFIGURED)
-
         def tell(attempt: tenacity.RetryCallState) -> None:
             if attempt.outcome and attempt.attempt_number % 30 == 1:
                 log.warning("waiting for the database", error=str(attempt.outcome.exception()))
 
         await tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(may_pass),
+            retry=tenacity.retry_if_exception_type(Outage),
             wait=lambda attempt: backoff(attempt, cap=1),
             before_sleep=tell,
         )(asyncio.to_thread, self._store.open)

@@ -3,25 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, LargeBinary, bindparam, func, select, union
+from sqlalchemy import Connection, bindparam, func, select, union
 
 from muster_hub.inventory import schema
+from muster_hub.inventory.scanning import contents
 from muster_hub.inventory.schema import collections, objects, receipts
 from muster_hub.inventory.stores.store import Prepared
 from muster_hub.inventory.writer import check_size
 from muster_proto.digests import digests
-from muster_proto.kinds import DECLARED, Kind, Reported, key_of, kind_of
+from muster_proto.kinds import DECLARED, Kind, Reported, kind_of
 from muster_proto.names_pb2 import Names
 
 _SEATS = schema.members.c
-_JOINED = collections.join(objects, objects.c.collection == collections.c.id)
 _OF_MEMBER = collections.c.member == bindparam("member")
-_CONTENTS = (
-    select(objects.c.namespace, objects.c.name, objects.c.data.cast(LargeBinary))
-    .select_from(_JOINED)
-    .where(_OF_MEMBER, collections.c.kind == bindparam("kind"))
-    .execution_options(yield_per=2048)
-)
 _COUNT = select(func.count()).where(objects.c.collection == collections.c.id).scalar_subquery()
 _COUNTS = Prepared(lambda _: select(collections.c.kind, _COUNT).where(_OF_MEMBER))
 
@@ -35,10 +29,9 @@ class Announced(NamedTuple):
 def differing(db: Connection, member: str, kind: str, theirs: Sequence[int]) -> list[int]:
     """Hashes the stored bytes themselves, so that damage on the hub's disk counts too."""
     ours, count, size = [0] * len(theirs), 0, 0
-    for rows in db.execute(_CONTENTS, {"member": member, "kind": kind}).partitions():
-        keyed = [(key_of(space, name), data) for space, name, data in rows]
-        count, size = count + len(keyed), size + sum(len(data) for _, data in keyed)
-        digests(keyed, len(theirs), onto=ours)
+    for page in contents(db, member, kind):
+        count, size = count + len(page), size + sum(len(data) for _, data in page)
+        digests(page, len(theirs), onto=ours)
     wanted = [bucket for bucket, digest in enumerate(theirs) if digest != ours[bucket]]
     if not wanted:  # Otherwise the write that follows measures it.
         check_size(kind, count, size)

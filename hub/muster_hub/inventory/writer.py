@@ -20,6 +20,7 @@ from sqlalchemy import (
     update,
 )
 
+from muster_hub.inventory import scanning
 from muster_hub.inventory.changes import Change, Difference
 from muster_hub.inventory.edits import Announce, Claim, Edit, Evict, Replace, Retain, Seat, Update
 from muster_hub.inventory.errors import BadReport, Fenced
@@ -40,9 +41,14 @@ def _is_object(number: int = 0) -> Any:
     return and_(*(column == bindparam(f"{column.name}_{number}") for column in _KEY))
 
 
-def _overwrite(new: Any) -> Any:
-    changing = {name: new.excluded[name] for name in ("term_set", "anchor", "data")}
-    return new.on_conflict_do_update(index_elements=_KEY, set_=changing)
+def _overwrite_data(new: Any) -> Any:
+    return new.on_conflict_do_update(index_elements=_KEY, set_={"data": new.excluded.data})
+
+
+def _reindex(new: Any) -> Any:
+    changing = {name: new.excluded[name] for name in ("term_set", "anchor")}
+    differs = or_(*(objects.c[name].is_distinct_from(to) for name, to in changing.items()))
+    return new.on_conflict_do_update(index_elements=_KEY, set_=changing, where=differs)
 
 
 _IN_COLLECTION = objects.c.collection == bindparam("collection")
@@ -73,14 +79,16 @@ _HELD = Prepared(
     )
 )
 _ADD_COLLECTION = insert(collections).returning(collections.c.id)
-_KEYS = Prepared(lambda _: select(objects.c.namespace, objects.c.name).where(_IN_COLLECTION))
 _SIZE = Prepared(
     lambda _: select(func.count(), func.sum(func.length(objects.c.data))).where(_IN_COLLECTION)
 )
 _GET = Prepared(
     lambda _: select(*_KEY, objects.c.data).where(or_(*map(_is_object, range(_KEYS_AT_ONCE))))
 )
-_PUT = Inserting(objects, _overwrite)
+# Apart, because SQLite rewrites the index of any column that is set, and most changes need none.
+_PUT = Inserting(objects, _overwrite_data)
+_REINDEX = Inserting(objects, _reindex)
+_ADD = Inserting(objects, lambda new: new.on_conflict_do_nothing())
 _DELETE = Prepared(lambda _: delete(objects).where(_is_object()))
 _PUT_TERMS = Inserting(terms, lambda new: new.on_conflict_do_nothing())
 _PUT_RECEIPT = Inserting(receipts, lambda new: new)
@@ -230,7 +238,7 @@ class Writer:
         change.is_rescoped = True
         for kind, collection in _HELD.rows(self._db, member):
             if kind not in kinds:
-                self._stage_deletes(kind, collection, self._keys(collection), change)
+                self._stage_deletes(kind, collection, scanning.keys(self._db, collection), change)
                 self._flush()
                 self._db.execute(delete(collections).where(collections.c.id == collection))
                 self._collections.pop((member, kind), None)
@@ -246,7 +254,7 @@ class Writer:
             self._collections[member, kind] = collection
             change.known_or_forgotten.add(kind)
         elif edit.wanted:
-            keys = self._keys(collection)
+            keys = scanning.keys(self._db, collection)
             gone = {key for key in keys if bucket_of(key, edit.buckets) in edit.wanted}
         if edit.names:
             named = update(collections).where(collections.c.id == collection)
@@ -258,7 +266,7 @@ class Writer:
             if gone:
                 gone.difference_update(key_of(row[1], row[2]) for row in rows)
             if is_new:
-                _PUT.run(self._db, rows)
+                _ADD.run(self._db, rows)
                 for row in rows if self._observes(kind, change) else ():
                     self._note(change, Difference(kind, None, row[-1]))
             else:
@@ -301,7 +309,9 @@ class Writer:
             old, new = olds.get(key), row[-1] if (row := pending[key]) else None
             if old != new:
                 self._note(change, Difference(kind, old, new))
-        _PUT.run(self._db, [row for row in pending.values() if row])
+        rows = [row for row in pending.values() if row]
+        _PUT.run(self._db, rows)
+        _REINDEX.run(self._db, [(*row[:-1], b"") for row in rows])
         _DELETE.run(self._db, [key for key, row in pending.items() if not row])
 
     def _observes(self, kind: str, change: Change) -> bool:
@@ -315,9 +325,6 @@ class Writer:
         else:
             change.untold.update((difference.kind, *(each.kind for each in change.differences)))
             change.differences.clear()
-
-    def _keys(self, collection: int) -> list[str]:
-        return [key_of(namespace, name) for namespace, name in _KEYS.rows(self._db, collection)]
 
     def _check_limits(self, kind: str, collection: int) -> None:
         self._flush()

@@ -2,6 +2,7 @@
 
 import asyncio
 import tempfile
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -12,8 +13,10 @@ from grpc import StatusCode
 from muster_hub.inventory.edits import Replace, Retain
 from muster_hub.inventory.errors import BadReport, Fenced, InventoryError
 from muster_hub.inventory.inventory import Inventory
+from muster_hub.link.credits import Credits
 from muster_hub.link.intake import Compare, Intake
 from muster_hub.link.pace import Paces
+from muster_hub.link.presence import SETTLE_SECONDS
 from muster_hub.link.session import Session
 from muster_hub.link.sessions import Sessions, refusal_after
 from muster_hub.link.turns import Places, Turns
@@ -37,6 +40,8 @@ class Receiver:
         self._inventory = inventory
         self._spool_dir = str(spool_dir) if spool_dir else None
         self._on_objects = on_objects
+        self._turns: dict[Session, Turns] = {}
+        self.credits = Credits()
         self.places = Places()
         self.received_bytes = 0
         self.received_objects = 0
@@ -48,6 +53,7 @@ class Receiver:
             session.send(link.FromHub(want=intake.want(kind, buckets)))
 
         intake, turns = Intake(self._spool), Turns(self.places, grant)
+        self._turns[session] = turns
         try:
             with closing(intake):
                 async with asyncio.TaskGroup() as tasks:
@@ -60,7 +66,22 @@ class Receiver:
             raise refusal_after(first_of(errors), session.member) from errors
         except* OSError as errors:
             raise InventoryError(f"cannot stage a snapshot: {first_of(errors)}") from errors
+        finally:
+            del self._turns[session]
         raise Refusal(StatusCode.CANCELLED, "the agent closed its connection")
+
+    async def excuse_waiting(self) -> NoReturn:
+        """A sync that waits for the hub is routine, however long a queue of members makes it."""
+        while True:
+            await asyncio.sleep(SETTLE_SECONDS / 3)
+            now = time.monotonic()
+            for session, turns in self._turns.items():
+                is_due = now < session.settles_at < now + SETTLE_SECONDS * 2 / 3
+                if is_due and not session.is_synced and turns.waits_for_hub:
+                    session.settles_at = now + SETTLE_SECONDS
+                    if now > session.began + SETTLE_SECONDS:  # Too old a copy to vouch for.
+                        session.inherited = frozenset()
+                    self._sessions.figures_changed(session.member)
 
     async def _receive(
         self, session: Session, intake: Intake, turns: Turns, reports: AsyncIterator[link.Report]
@@ -80,10 +101,11 @@ class Receiver:
             if report.HasField("chunk"):
                 turns.progressed(size)
             consumed += size
-            is_hasty = session.credit.pace_seconds * 1.25 < self._sessions.pace_seconds
-            if is_hasty or consumed - session.credit.consumed >= session.credit.window // 4:
-                session.credit = self._sessions.credit(consumed)
-                session.send(link.FromHub(credit=session.credit))
+            if report.HasField("delta"):
+                self.credits.count_delta()
+            if credit := self.credits.after(session.credit, consumed, len(self._sessions)):
+                session.credit = credit
+                session.send(link.FromHub(credit=credit))
 
     async def _handle(
         self, session: Session, intake: Intake, turns: Turns, report: link.Report

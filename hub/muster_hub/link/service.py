@@ -99,7 +99,8 @@ class LinkService:
             await self._gate.admit(issued, hello)
             # Or a cancelled first write has gRPC send this twice, and lose the status.
             await context.send_initial_metadata(())
-            session = Session(issued, hello, credit=self._sessions.credit(0))
+            credit = self._receiver.credits.first(len(self._sessions))
+            session = Session(issued, hello, credit=credit)
             session.direct(self._directions(self._gate.member(session.member)))
             welcome = link.Welcome(
                 session=session.id, directions=session.directions, credit=session.credit

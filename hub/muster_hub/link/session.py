@@ -26,6 +26,7 @@ class Session(Presence):
         self.issued = issued
         """The newest certificate for the session's key."""
         self.hello = hello
+        self.began = time.monotonic()
         self.credit = credit
         self.directions = link.Directions()
         self.streams: set[str] = set()

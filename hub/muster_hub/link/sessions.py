@@ -13,8 +13,7 @@ from muster_hub.inventory.errors import Fenced
 from muster_hub.link.presence import Presence
 from muster_hub.link.session import Session
 from muster_hub.refusal import Refusal
-from muster_proto.limits import KIB, MIB, RECONNECT_SECONDS
-from muster_proto.link_pb2 import Credit
+from muster_proto.limits import RECONNECT_SECONDS
 
 # An agent that restarts is back within the first, and any agent finds a new hub within the second.
 _RETURN_SECONDS = 8.0
@@ -24,11 +23,6 @@ _HUB_START_SECONDS = 4 * RECONNECT_SECONDS
 _FAILED_SYNCS = 3
 
 _STEPS_SECONDS = 2.0
-
-_BUDGET_BYTES = 64 * MIB
-# A message costs far more than an object in it, so a larger fleet gathers its changes for longer.
-_DELTAS_PER_SECOND = 1600
-_SLOWEST_PACE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -93,6 +87,9 @@ class Sessions:
     def everywhere(self) -> list[Presence]:
         return [*self._live.values(), *self._elsewhere.values()]
 
+    def __len__(self) -> int:
+        return len(self._live)
+
     def open(self, session: Session) -> None:
         if older := self._live.get(session.member):
             older.end(superseded(session.member))
@@ -145,15 +142,6 @@ class Sessions:
     def keeps_failing(self, member: str) -> bool:
         return self._failed_syncs[member] >= _FAILED_SYNCS
 
-    @property
-    def pace_seconds(self) -> float:
-        return min(len(self._live) / _DELTAS_PER_SECOND, _SLOWEST_PACE_SECONDS)
-
-    def credit(self, consumed: int) -> Credit:
-        """Each session's equal share of the bytes and the messages that the hub can take."""
-        window = max(32 * KIB, min(2 * MIB, _BUDGET_BYTES // max(1, len(self._live))))
-        return Credit(consumed=consumed, window=window, pace_seconds=self.pace_seconds)
-
     def gap(self, member: str, kind: str) -> str:
         """Why the hub cannot vouch for this kind on this member. Empty if it can."""
         presence = self.get(member)
@@ -172,7 +160,7 @@ def refusal_after(fenced: BaseException, member: str) -> Refusal:
 
 def _essence(presence: Presence) -> object:
     """What conditions and coverage depend on."""
-    sync = presence.scope, presence.committed, presence.is_configured
+    sync = presence.scope, presence.committed, presence.is_configured, presence.inherited
     return presence.id, presence.state, presence.expires, sync
 
 

@@ -54,6 +54,10 @@ class Turns:
         self._slack = 0.0
         self._is_excused = False
 
+    @property
+    def waits_for_hub(self) -> bool:
+        return self._is_excused or bool(self._asked and not self._sending)
+
     def ask(self, kind: str, buckets: Sequence[int]) -> None:
         if buckets:
             self._asked[kind] = buckets

@@ -50,6 +50,8 @@ _MALFORMED = (
     "the database URL is not like postgresql://USER:PASSWORD@HOST:PORT/NAME. "
     "Percent-encode any special character in the password"
 )
+# A failed connection has no SQLSTATE.
+_MISCONFIGURED = ("authentication", "password", "does not exist", "pg_hba")
 
 
 class Postgres(Store):
@@ -75,7 +77,13 @@ class Postgres(Store):
         self._epoch = ""
 
     def open(self) -> None:
-        self._prepare()
+        try:
+            self._prepare()
+        except Outage as error:
+            if any(text in (cause := str(error).partition(": ")[2]) for text in _MISCONFIGURED):
+                message = f"the database refuses the hub: {cause}. Check the database URL"
+                raise InventoryError(message) from error
+            raise
         threading.Thread(target=self._listen, name="inventory-listener", daemon=True).start()
 
     def close(self) -> None:

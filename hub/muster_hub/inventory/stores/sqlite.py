@@ -131,7 +131,7 @@ class Sqlite(Store):
         connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
         connection.execute(f"PRAGMA cache_size = -{cache_kib}")
         # In pages. Index pages change in every commit, and are copied from the log once for many.
-        connection.execute("PRAGMA wal_autocheckpoint = 16000")
+        connection.execute("PRAGMA wal_autocheckpoint = 4000")
         return connection
 
 

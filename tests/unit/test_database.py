@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import insert
+from sqlalchemy.dialects import sqlite
 
-from muster_hub.inventory import reader
+from muster_hub.inventory import reader, writer
 from muster_hub.inventory.changes import Bulletin
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.inventory.schema import collections
@@ -92,3 +93,7 @@ def test_any_other_failure_keeps_the_file(path):
         with pytest.raises(InventoryError, match="UNIQUE"):
             add(database, "old")
         assert members(database) == {"old"}
+
+
+def test_a_new_collection_needs_no_sqlite_newer_than_3_34():
+    assert "RETURNING" not in str(writer._ADD_COLLECTION.compile(dialect=sqlite.dialect()))

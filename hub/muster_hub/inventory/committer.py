@@ -12,7 +12,7 @@ from functools import partial
 import tenacity
 
 from muster_hub.inventory.changes import Bulletin, Change
-from muster_hub.inventory.edits import Claim, Edit, Replace, Seat
+from muster_hub.inventory.edits import Claim, Edit, Replace, Seat, Update
 from muster_hub.inventory.errors import Outage
 from muster_hub.inventory.stores.store import Store
 from muster_hub.inventory.writer import KnownTerms, Writer, drop_unused_terms
@@ -20,6 +20,9 @@ from muster_kube.retry import backoff
 from muster_proto.limits import MIB
 
 _EDITS_AT_ONCE = 500
+# A commit costs as much as dozens of rows, so while this many members share one, it waits for more.
+_BUSY = 4
+_GATHER_SECONDS = 0.04
 _BEAT_SECONDS = 1.0
 # Past this, other replicas read the kind again, which is cheaper than telling them.
 _SHARED_DIFFERENCE_BYTES = 1 * MIB
@@ -78,6 +81,8 @@ class Committer:
                     job.edit.release()
             if jobs and not self._closed.is_set():
                 self._loop.call_soon_threadsafe(_settle, jobs, failures)
+            if _BUSY <= sum(isinstance(job.edit, Update) for job in jobs) < _EDITS_AT_ONCE:
+                self._closed.wait(_GATHER_SECONDS)
 
     def _gather(self) -> list[_Job]:
         """Empty when it is time to show other replicas that this one lives."""

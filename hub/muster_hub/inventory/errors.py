@@ -1,5 +1,7 @@
 """How storing and finding objects can fail."""
 
+from muster_proto.limits import BYTES_PER_KIND, OBJECTS_PER_KIND
+
 
 class InventoryError(Exception):
     """The database failed. Nothing was changed."""
@@ -19,3 +21,13 @@ class Fenced(InventoryError):
     def __init__(self, *, by_newer: bool) -> None:
         super().__init__("the database has lost some of what this session wrote")
         self.by_newer = by_newer
+
+
+def check_size(kind: str, count: int, size: int) -> None:
+    if count > OBJECTS_PER_KIND or size > BYTES_PER_KIND:
+        raise BadReport(
+            f"the {kind} are over the limit of {OBJECTS_PER_KIND} objects and "
+            f"{BYTES_PER_KIND} bytes. Narrow them in the agent config"
+        )
+
+

@@ -23,7 +23,7 @@ from sqlalchemy import (
 from muster_hub.inventory import scanning
 from muster_hub.inventory.changes import Change, Difference
 from muster_hub.inventory.edits import Announce, Claim, Edit, Evict, Replace, Retain, Seat, Update
-from muster_hub.inventory.errors import BadReport, Fenced
+from muster_hub.inventory.errors import BadReport, Fenced, check_size
 from muster_hub.inventory.rows import Row, Rows
 from muster_hub.inventory.schema import about, collections, members, objects, receipts, terms
 from muster_hub.inventory.stores.store import Inserting, Prepared
@@ -335,14 +335,6 @@ class Writer:
 def _lost(kind: str) -> BadReport:
     """The file was replaced. Half a list must not pass for a whole one."""
     return BadReport(f"the hub no longer has the snapshot of {kind}")
-
-
-def check_size(kind: str, count: int, size: int) -> None:
-    if count > OBJECTS_PER_KIND or size > BYTES_PER_KIND:
-        raise BadReport(
-            f"the {kind} are over the limit of {OBJECTS_PER_KIND} objects and "
-            f"{BYTES_PER_KIND} bytes. Narrow them in the agent config"
-        )
 
 
 def drop_unused_terms(db: Connection) -> None:

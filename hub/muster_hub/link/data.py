@@ -79,9 +79,10 @@ class Receiver:
                 is_due = now < session.settles_at < now + SETTLE_SECONDS * 2 / 3
                 if is_due and not session.is_synced and turns.waits_for_hub:
                     session.settles_at = now + SETTLE_SECONDS
-                    if now > session.began + SETTLE_SECONDS:  # Too old a copy to vouch for.
-                        session.inherited = frozenset()
                     self._sessions.figures_changed(session.member)
+                if session.inherited and now > session.began + SETTLE_SECONDS:
+                    session.inherited = frozenset()  # Its copy is too old to vouch for.
+                    self._sessions.changed(session.member)
 
     async def _receive(
         self, session: Session, intake: Intake, turns: Turns, reports: AsyncIterator[link.Report]

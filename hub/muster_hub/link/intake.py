@@ -3,13 +3,13 @@
 A snapshot becomes an edit only when its End has arrived, so the inventory never shows part of one.
 """
 
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
 
 from muster_hub.inventory.edits import Edit, Replace, Retain, Update
-from muster_hub.inventory.errors import BadReport
-from muster_hub.inventory.writer import check_size
+from muster_hub.inventory.errors import BadReport, check_size
 from muster_proto import link_pb2 as link
 from muster_proto.digests import bucket_count
 from muster_proto.kinds import kind_of
@@ -28,21 +28,27 @@ class Compare:
     digests: Sequence[int]
 
 
-@dataclass
+@dataclass(slots=True)
 class _Snapshot:
     summary: int
     digests: Sequence[int]
-    chunks: IO[bytes]
     names: bytes
+    chunks: IO[bytes] | None = None
+    """Made by the first chunk. Most snapshots have none, and a large fleet's all wait at once."""
     wanted: frozenset[int] | None = None
     """`None` until the Want has been sent."""
     objects: int = 0
     size: int = 0
 
     def __iter__(self) -> Iterator[Sequence[bytes]]:
-        self.chunks.seek(0)
-        while length := int.from_bytes(self.chunks.read(4)):
-            yield link.Chunk.FromString(self.chunks.read(length)).objects
+        if self.chunks:
+            self.chunks.seek(0)
+            while length := int.from_bytes(self.chunks.read(4)):
+                yield link.Chunk.FromString(self.chunks.read(length)).objects
+
+    def close(self) -> None:
+        if self.chunks:
+            self.chunks.close()
 
 
 class Intake:
@@ -80,7 +86,7 @@ class Intake:
 
     def close(self) -> None:
         while self._snapshots:
-            self._snapshots.popitem()[1].chunks.close()
+            self._snapshots.popitem()[1].close()
 
     def _rescope(self, kinds: frozenset[str]) -> Retain:
         try:
@@ -99,11 +105,12 @@ class Intake:
         if summary.names.ByteSize() > _NAMES_BYTES:
             raise BadReport(f"the names of {kind} are over {_NAMES_BYTES} bytes")
         if abandoned := self._snapshots.get(kind):
-            abandoned.chunks.close()
+            abandoned.close()
         self._growth.pop(kind, None)
         names = summary.names.SerializeToString()
-        self._snapshots[kind] = _Snapshot(self._sequence, summary.digests, self._spool(), names)
-        return Compare(kind, list(summary.digests))
+        digests = array("Q", summary.digests)  # A part of the message would keep all of it.
+        self._snapshots[kind] = _Snapshot(self._sequence, digests, names)
+        return Compare(kind, digests)
 
     def _stage(self, kind: str, chunk: link.Chunk) -> None:
         snapshot = self._snapshots[kind]
@@ -113,6 +120,7 @@ class Intake:
         snapshot.objects += len(chunk.objects)
         snapshot.size += len(data)
         check_size(kind, snapshot.objects, snapshot.size)
+        snapshot.chunks = snapshot.chunks or self._spool()
         snapshot.chunks.write(len(data).to_bytes(4) + data)
 
     def _finish(self, kind: str, wanted: frozenset[int], end: link.End) -> Replace:
@@ -128,7 +136,7 @@ class Intake:
             snapshot,
             snapshot.names,
             is_whole=filled <= wanted,
-            release=snapshot.chunks.close,
+            release=snapshot.close,
         )
 
     def _update(self, kind: str, delta: link.Delta) -> Update:

@@ -6,6 +6,7 @@ It is cut short only while another member waits, so a slow link alone is never a
 """
 
 import asyncio
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NoReturn
@@ -60,7 +61,7 @@ class Turns:
 
     def ask(self, kind: str, buckets: Sequence[int]) -> None:
         if buckets:
-            self._asked[kind] = buckets
+            self._asked[kind] = array("I", buckets)
             self._changed.set()
         else:  # Nothing will be sent, so a member that is in step never queues.
             self._grant(kind, buckets)
@@ -105,7 +106,7 @@ class Turns:
             for kind in [kind for kind in self._asked if kind not in served]:
                 served.add(kind)
                 self._sending.add(kind)
-                self._grant(kind, self._asked.pop(kind))
+                self._grant(kind, list(self._asked.pop(kind)))
             if not self._sending:
                 return
             with suppress(TimeoutError):

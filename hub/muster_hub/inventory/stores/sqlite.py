@@ -108,7 +108,7 @@ class Sqlite(Store):
                 pool_use_lifo=True,
                 max_overflow=-1,
             )
-            for cache_kib in (1024, 16 * 1024)
+            for cache_kib in (1024, 6 * 1024)
         )
         with self._writer.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")

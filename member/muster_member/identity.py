@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from muster_kube.cache import Cache
-from muster_kube.errors import ConfigError
+from muster_kube.formats import read_versioned
 from muster_kube.models import Secret
 from muster_kube.resource import Metadata, Model
 from muster_member.names import IDENTITY_SECRET, NAMESPACE
@@ -61,14 +61,13 @@ class Identity(Model, frozen=True, kw_only=True):
     def read(cls, secret: Secret | None) -> Self:
         if secret is None:
             return cls(format=_FORMAT)
-        where = f"the Secret {NAMESPACE}/{IDENTITY_SECRET}"
-        try:
-            identity = msgspec.json.decode(secret.data.get(_KEY, b""), type=cls)
-        except msgspec.DecodeError as error:
-            raise ConfigError(f"{where} is damaged. Delete it, and run muster join") from error
-        if identity.format > _FORMAT:
-            raise ConfigError(f"{where} was written by a newer Muster. Run that version")
-        return identity
+        return read_versioned(
+            secret.data.get(_KEY, b""),
+            cls,
+            newest=_FORMAT,
+            where=f"the Secret {NAMESPACE}/{IDENTITY_SECRET}",
+            if_damaged="Delete it, and run muster join",
+        )
 
 
 class IdentityStore:

@@ -8,7 +8,7 @@ import msgspec
 import structlog
 
 from muster_hub.names import BUNDLE_LABEL, NAMESPACE
-from muster_kube.errors import ConfigError
+from muster_kube.formats import check_format
 from muster_kube.models import ConfigMap
 from muster_kube.resource import Metadata, Model
 
@@ -56,8 +56,7 @@ class Record(Model, frozen=True, kw_only=True):
     @classmethod
     def read(cls, stored: ConfigMap) -> Self:
         where = f"the ConfigMap {NAMESPACE}/{stored.metadata.name}"
-        if stored.data.get("format") != _FORMAT:
-            raise ConfigError(f"{where} is not in a format that this version of Muster knows")
+        check_format(stored.data.get("format"), _FORMAT, where=where)
         try:
             return msgspec.json.decode(zlib.decompress(stored.binary_data[_KEY]), type=cls)
         except (KeyError, zlib.error, msgspec.DecodeError) as error:

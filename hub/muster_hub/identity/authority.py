@@ -13,6 +13,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from muster_hub.names import CA_SECRET, NAMESPACE
 from muster_kube.errors import ConfigError
+from muster_kube.formats import check_format
 from muster_kube.models import Secret
 from muster_kube.resource import Metadata
 from muster_proto.certificates import Claim, fingerprint, load_key, new_key, roots
@@ -79,8 +80,7 @@ class Authority:
     @classmethod
     def read(cls, secret: Secret) -> Self:
         where, data = f"the Secret {NAMESPACE}/{CA_SECRET}", secret.data
-        if data.get("format") != _FORMAT:
-            raise ConfigError(f"{where} is not in a format that this version of Muster knows")
+        check_format(data.get("format"), _FORMAT, where=where)
         try:
             retiring, bridge = data.get("retiring.crt", b""), data.get("bridge.crt", b"")
             authority = cls(data["ca.key"], data["ca.crt"], retiring, bridge)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from muster_hub.names import MEMBER_LABEL, NAMESPACE, taken
 from muster_hub.refusal import Refusal
-from muster_kube.errors import ConfigError
+from muster_kube.formats import read_versioned
 from muster_kube.models import Secret
 from muster_kube.resource import Metadata, Model
 
@@ -55,14 +55,13 @@ class Record(Model, frozen=True, kw_only=True):
     def read(cls, member: str, secret: Secret | None) -> Self:
         if secret is None:
             return cls(format=_FORMAT, member=member)
-        where = f"the Secret {NAMESPACE}/{secret.metadata.name}"
-        try:
-            record = msgspec.json.decode(secret.data.get(_KEY, b""), type=cls)
-        except msgspec.DecodeError as error:
-            raise ConfigError(f"{where} is damaged. Restore it, or delete it and join") from error
-        if record.format > _FORMAT:
-            raise ConfigError(f"{where} was written by a newer Muster. Run that version")
-        return record
+        return read_versioned(
+            secret.data.get(_KEY, b""),
+            cls,
+            newest=_FORMAT,
+            where=f"the Secret {NAMESPACE}/{secret.metadata.name}",
+            if_damaged="Restore it, or delete it and join",
+        )
 
     @classmethod
     def of(cls, secret: Secret) -> Self:

@@ -13,6 +13,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 
 from muster_kube.errors import ConfigError
+from muster_kube.formats import check_format
 from muster_kube.models import ConfigMap
 from muster_kube.resource import Metadata, Model
 from muster_member.delivery.contests import Contest
@@ -71,8 +72,7 @@ class Ledger:
     @classmethod
     def read(cls, stored: ConfigMap) -> Self:
         where = f"the ConfigMap {NAMESPACE}/{stored.metadata.name}"
-        if stored.data.get("format") != _FORMAT:
-            raise ConfigError(f"{where} is not in a format that this version of Muster knows")
+        check_format(stored.data.get("format"), _FORMAT, where=where)
         try:
             parcel = Parcel.FromString(zlib.decompress(stored.binary_data["parcel"]))
             listed = zlib.decompress(stored.binary_data["holdings"])

@@ -10,10 +10,10 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from muster_hub import names
 from muster_hub.api import InvitationSpec, MemberCluster, MemberSpec
-from muster_hub.identity.authority import BACKDATE
 from muster_kube.models import Secret
 from muster_kube.resource import Metadata
 from muster_proto.certificates import Issued, roots
+from muster_proto.issuing import BACKDATE
 from tests.harness.waiting import eventually
 
 

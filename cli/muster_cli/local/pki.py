@@ -6,14 +6,14 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from muster_cli.files import write_private
+from muster_proto.issuing import as_authority, draft, named, signed
 
 _LIFETIME = timedelta(days=365)
-_BACKDATE = timedelta(hours=1)
 _LOOPBACK = [x509.IPAddress(ip_address("127.0.0.1")), x509.DNSName("localhost")]
 
 
@@ -31,23 +31,8 @@ class Authority:
     def __init__(self, name: str, folder: Path) -> None:
         self._folder = folder
         self._key = _new_key()
-        self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"{name}-ca"[-64:])])
-        usage = x509.KeyUsage(
-            digital_signature=True,
-            key_cert_sign=True,
-            crl_sign=False,
-            content_commitment=False,
-            key_encipherment=False,
-            data_encipherment=False,
-            key_agreement=False,
-            encipher_only=False,
-            decipher_only=False,
-        )
-        self.pem = self._sign(
-            self._draft(self._name, self._key)
-            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-            .add_extension(usage, critical=True)
-        )
+        self._name = named(f"{name}-ca"[-64:])
+        self.pem = signed(as_authority(self._draft(self._name, self._key)), self._key)
         self.certificate = write_private(folder / "ca.crt", self.pem)
 
     def issue(self, name: str, *, group: str = "") -> KeyPair:
@@ -57,35 +42,23 @@ class Authority:
         if group:
             subject.append(x509.NameAttribute(NameOID.ORGANIZATION_NAME, group))
         usages = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
-        pem = self._sign(
+        builder = (
             self._draft(x509.Name(subject), key)
             .add_extension(x509.SubjectAlternativeName(_LOOPBACK), critical=False)
             .add_extension(x509.ExtendedKeyUsage(usages), critical=False)
         )
         return KeyPair(
-            certificate=write_private(self._folder / f"{name}.crt", pem),
+            certificate=write_private(self._folder / f"{name}.crt", signed(builder, self._key)),
             key=write_private(self._folder / f"{name}.key", _key_pem(key)),
         )
 
     def _draft(
         self, subject: x509.Name, key: ec.EllipticCurvePrivateKey
     ) -> x509.CertificateBuilder:
-        now = datetime.now(UTC)
-        issuer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
-        return (
-            x509.CertificateBuilder()
-            .subject_name(subject)
-            .issuer_name(self._name)
-            .public_key(key.public_key())
-            .serial_number(x509.random_serial_number())
-            .not_valid_before(now - _BACKDATE)
-            .not_valid_after(now + _LIFETIME)
-            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
-            .add_extension(issuer_id, critical=False)
+        issuer, signer, now = self._name, self._key, datetime.now(UTC)
+        return draft(
+            subject, key.public_key(), issuer=issuer, signer=signer, now=now, lifetime=_LIFETIME
         )
-
-    def _sign(self, draft: x509.CertificateBuilder) -> bytes:
-        return draft.sign(self._key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
 
 def write_signing_key(path: Path) -> Path:

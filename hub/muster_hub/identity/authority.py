@@ -6,10 +6,9 @@ from functools import cached_property
 from typing import Self
 
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from muster_hub.names import CA_SECRET, NAMESPACE
 from muster_kube.errors import ConfigError
@@ -18,9 +17,8 @@ from muster_kube.models import Secret
 from muster_kube.resource import Metadata
 from muster_proto.certificates import Claim, fingerprint, load_key, new_key, roots
 from muster_proto.channel import HUB_SERVER_NAME
+from muster_proto.issuing import as_authority, draft, named, signed
 
-# A peer whose clock is behind must not see a certificate from its future.
-BACKDATE = timedelta(hours=1)
 _ROOT_LIFETIME = timedelta(days=20 * 365)
 _FORMAT = b"1"
 
@@ -104,34 +102,19 @@ class Authority:
         lifetime: timedelta,
     ) -> bytes:
         builder = (
-            _builder(_name(subject), key, self._signer, now, lifetime)
+            _builder(named(subject), key, self._signer, now, lifetime)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
             .add_extension(x509.ExtendedKeyUsage([use]), critical=False)
             .add_extension(x509.SubjectAlternativeName([name]), critical=False)
         )
-        return _signed(builder, self._signer)
+        return signed(builder, self._signer)
 
 
 def _root_certificate(
     key: ec.EllipticCurvePrivateKey, *, signer: ec.EllipticCurvePrivateKey, now: datetime
 ) -> bytes:
-    usage = x509.KeyUsage(
-        key_cert_sign=True,
-        crl_sign=False,
-        digital_signature=False,
-        content_commitment=False,
-        key_encipherment=False,
-        data_encipherment=False,
-        key_agreement=False,
-        encipher_only=False,
-        decipher_only=False,
-    )
-    builder = (
-        _builder(_root_name(key), key.public_key(), signer, now, _ROOT_LIFETIME)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
-        .add_extension(usage, critical=True)
-    )
-    return _signed(builder, signer)
+    builder = _builder(_root_name(key), key.public_key(), signer, now, _ROOT_LIFETIME)
+    return signed(as_authority(builder), signer)
 
 
 def _builder(
@@ -141,27 +124,8 @@ def _builder(
     now: datetime,
     lifetime: timedelta,
 ) -> x509.CertificateBuilder:
-    signer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
-    return (
-        x509.CertificateBuilder()
-        .subject_name(subject)
-        .issuer_name(_root_name(signer))
-        .public_key(key)
-        .serial_number(x509.random_serial_number())
-        .not_valid_before(now - BACKDATE)
-        .not_valid_after(now + lifetime)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False)
-        .add_extension(signer_id, critical=False)
-    )
-
-
-def _signed(builder: x509.CertificateBuilder, signer: ec.EllipticCurvePrivateKey) -> bytes:
-    return builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    return draft(subject, key, issuer=_root_name(signer), signer=signer, now=now, lifetime=lifetime)
 
 
 def _root_name(key: ec.EllipticCurvePrivateKey) -> x509.Name:
-    return _name(f"Muster CA {fingerprint(key.public_key())[:16]}")
-
-
-def _name(common_name: str) -> x509.Name:
-    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+    return named(f"Muster CA {fingerprint(key.public_key())[:16]}")

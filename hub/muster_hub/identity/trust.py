@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from muster_hub import names
 from muster_hub.caches import Caches
-from muster_hub.identity.authority import BACKDATE, Authority
+from muster_hub.identity.authority import Authority
 from muster_hub.identity.enrolments import Enrolments
 from muster_hub.identity.record import SECRET_TYPE
 from muster_hub.info import Info, Settings
@@ -20,6 +20,7 @@ from muster_kube.errors import ConfigError
 from muster_kube.queue import WorkQueue
 from muster_kube.resource import Metadata
 from muster_proto.certificates import Claim, Issued, Role
+from muster_proto.issuing import BACKDATE
 from muster_proto.link_pb2 import Certificate
 from muster_proto.version import VERSION
 

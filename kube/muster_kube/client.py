@@ -24,6 +24,8 @@ T = TypeVar("T", bound=Object)
 M = TypeVar("M")
 
 FIELD_MANAGER = "muster"
+# An apply at this resourceVersion creates an absent object, and conflicts with any that exists.
+ONLY_IF_ABSENT = "1"
 REQUEST_SECONDS = 30.0
 _CONNECT_SECONDS = 10.0
 _THROTTLED_ATTEMPTS = 5

@@ -8,13 +8,11 @@ import msgspec
 from muster_cli.deadlines import deadline
 from muster_cli.errors import Failure
 from muster_cli.install.ownership import Managed
-from muster_kube.client import FIELD_MANAGER, Client
+from muster_kube.client import FIELD_MANAGER, ONLY_IF_ABSENT, Client
 from muster_kube.models import CustomResourceDefinition
 from muster_kube.resource import Manifest, Model
 
 KIND = CustomResourceDefinition.resource.kind
-# An apply with this resourceVersion creates an absent object, and fails for a present one.
-_IF_ABSENT = {"resourceVersion": "1"}
 
 
 class _Condition(Model, frozen=True):
@@ -39,7 +37,7 @@ async def to_write(client: Client, definitions: Sequence[Manifest]) -> list[Mani
         found = await client.get(_Found, meta["name"])
         subject = f"the CRD {meta['name']} on {client.context.name}"
         if found is None:
-            writable.append({**wanted, "metadata": meta | _IF_ABSENT})
+            writable.append({**wanted, "metadata": meta | {"resourceVersion": ONLY_IF_ABSENT}})
         elif found.metadata.deletion_timestamp:
             raise Failure(f"{subject} is being deleted. Try again when it is gone")
         # Muster's labels would still be there after someone has applied their own over it.

@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from muster_kube.client import Client
+from muster_kube.client import ONLY_IF_ABSENT, Client
 from muster_kube.errors import ApiError, KubeError
 from muster_member.delivery.contests import Contest
 from muster_member.delivery.ledger import Holding, Ledger
@@ -30,8 +30,6 @@ from muster_member.delivery.sightings import (
 from muster_proto.delivery_pb2 import Parcel, Result
 from muster_proto.kinds import PROTECTED_KINDS, split_key
 
-# An apply at this version creates an object that is absent, and conflicts with any that exists.
-_ONLY_IF_ABSENT = "1"
 _REPLACER = f"{FIELD_MANAGER}-repair"
 # A new object cannot say whether it will have a Ready condition, so its controller gets this long.
 _FIRST_STATUS_SECONDS = 5
@@ -88,7 +86,7 @@ class Applier:
                 if error.code not in (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY):
                     raise
 
-        seen, version = await self.sightings.live(place) or (None, _ONLY_IF_ABSENT)
+        seen, version = await self.sightings.live(place) or (None, ONLY_IF_ABSENT)
         if seen is None:
             self.ledger.seen.pop(place.id, None)
         if seen and held and _is_intact(held, wanted, seen):
@@ -161,7 +159,7 @@ class Applier:
         """One to write at without reading first: it is new, or as the last write left it."""
         held = self.ledger.holdings.get(wanted.place.id)
         if held is None:
-            return "" if cached else _ONLY_IF_ABSENT
+            return "" if cached else ONLY_IF_ABSENT
         is_update = held.manifest != wanted.digest
         return self.ledger.versions.pop(wanted.place.id, "") if is_update else ""
 

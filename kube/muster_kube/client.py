@@ -13,7 +13,7 @@ import tenacity
 from google.protobuf.message import DecodeError
 
 from muster_kube import credentials
-from muster_kube.errors import ApiError, Unreachable, has_code
+from muster_kube.errors import ApiError, Unreachable, has_code, ignoring
 from muster_kube.kubeconfig import Target
 from muster_kube.resource import Manifest, Metadata, Model, Object, Resource
 from muster_kube.retry import backoff
@@ -69,12 +69,9 @@ class Client:
 
     async def fetch(self, model: type[M], path: str) -> M | None:
         """`None` means that the server said it does not exist."""
-        try:
+        with ignoring(HTTPStatus.NOT_FOUND):
             return await self._call(model, "GET", path)
-        except ApiError as error:
-            if error.code == HTTPStatus.NOT_FOUND:
-                return None
-            raise
+        return None
 
     async def list(
         self, model: type[T], namespace: str = "", *, labels: str = "", fields: str = ""
@@ -129,13 +126,10 @@ class Client:
     ) -> bool:
         """Returns whether it existed. With `only`, any other version of it is a conflict."""
         options = {"preconditions": {"resourceVersion": only.resource_version}} if only else None
-        try:
+        with ignoring(HTTPStatus.NOT_FOUND):
             await self.request("DELETE", resource.path(namespace, name), body=options)
-        except ApiError as error:
-            if error.code == HTTPStatus.NOT_FOUND:
-                return False
-            raise
-        return True
+            return True
+        return False
 
     async def version(self, *, timeout: float = REQUEST_SECONDS) -> str:
         return (await self._call(_Version, "GET", "/version", timeout=timeout)).git_version

@@ -1,5 +1,7 @@
 """What can go wrong with an API server, sorted by what the caller does next."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 
 
@@ -32,6 +34,15 @@ class ApiError(KubeError):
 
 def has_code(error: BaseException, *codes: int) -> bool:
     return isinstance(error, ApiError) and error.code in codes
+
+
+@contextmanager
+def ignoring(*codes: int) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.code not in codes:
+            raise
 
 
 def first_of(error: BaseException) -> BaseException:

@@ -17,7 +17,7 @@ from muster_hub.api import MemberCluster
 from muster_hub.identity.record import SECRET_TYPE, Record
 from muster_hub.info import Info
 from muster_kube.client import Client
-from muster_kube.errors import ApiError, ConfigError
+from muster_kube.errors import ConfigError, ignoring
 from muster_kube.kubeconfig import Target
 from muster_kube.models import Secret
 
@@ -59,12 +59,9 @@ async def gather_hub(target: Target, address: str | None) -> HubFacts:
 
 
 async def _members(client: Client) -> list[MemberCluster] | None:
-    try:
+    with ignoring(HTTPStatus.NOT_FOUND):
         return await client.list(MemberCluster)
-    except ApiError as error:
-        if error.code == HTTPStatus.NOT_FOUND:
-            return None
-        raise
+    return None
 
 
 async def _enrolments(client: Client) -> dict[str, Record | ConfigError]:

@@ -7,7 +7,7 @@ from muster_hub import names
 from muster_hub.api import MemberCluster
 from muster_hub.info import Info
 from muster_kube.client import Client
-from muster_kube.errors import ApiError
+from muster_kube.errors import ignoring
 from muster_kube.lease import is_held
 from muster_kube.models import ConfigMap
 
@@ -18,13 +18,10 @@ HUB_DOWN = (
 
 
 async def is_installed(client: Client) -> bool:
-    try:
+    with ignoring(HTTPStatus.NOT_FOUND):
         await client.request("GET", MemberCluster.resource.path(), params={"limit": "1"})
-    except ApiError as error:
-        if error.code == HTTPStatus.NOT_FOUND:
-            return False
-        raise
-    return True
+        return True
+    return False
 
 
 async def require_installed(client: Client) -> None:

@@ -1,8 +1,6 @@
 """Deletes what an agent imported, once it no longer takes part in multi-cluster services."""
 
 import asyncio
-import contextlib
-from collections.abc import Iterator
 from http import HTTPStatus
 
 import msgspec
@@ -11,7 +9,7 @@ from muster_cli import progress
 from muster_cli.errors import Failure
 from muster_cli.install.ownership import Managed
 from muster_kube.client import Client
-from muster_kube.errors import ApiError
+from muster_kube.errors import ignoring
 from muster_kube.models import Service
 from muster_kube.resource import Model, Resource
 from muster_member.delivery.sightings import FIELD_MANAGER
@@ -56,7 +54,7 @@ async def remove(client: Client) -> None:
 
 async def _imported(client: Client, resource: Resource) -> list[Managed]:
     body, labelled = b"{}", {"labelSelector": f"{IMPORT_LABEL},!{BUNDLE_LABEL}"}
-    with _ignoring(HTTPStatus.NOT_FOUND):  # The CRD is absent.
+    with ignoring(HTTPStatus.NOT_FOUND):  # The CRD is absent.
         body = await client.request("GET", resource.path(), params=labelled, accept=_METADATA_ONLY)
     with client.reading():
         found = [item.metadata for item in msgspec.json.decode(body, type=_List).items or ()]
@@ -70,14 +68,5 @@ async def _imported(client: Client, resource: Resource) -> list[Managed]:
 
 async def _delete(client: Client, resource: Resource, meta: Managed) -> None:
     path, only = resource.path(meta.namespace, meta.name), {"preconditions": {"uid": meta.uid}}
-    with _ignoring(HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+    with ignoring(HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
         await client.request("DELETE", path, body=only)
-
-
-@contextlib.contextmanager
-def _ignoring(*codes: int) -> Iterator[None]:
-    try:
-        yield
-    except ApiError as error:
-        if error.code not in codes:
-            raise

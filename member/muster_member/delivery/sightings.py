@@ -15,7 +15,7 @@ from http import HTTPStatus
 import msgspec
 
 from muster_kube.client import Client
-from muster_kube.errors import ApiError
+from muster_kube.errors import ignoring
 from muster_kube.resource import Metadata, Model, Object, Resource
 from muster_kube.watch import Informer, Phase, Selection
 from muster_kube.watch.sources import JsonReading
@@ -161,12 +161,9 @@ class Sightings(ABC):
         return watch.state.error if watch is not None and watch.state.phase is Phase.FAILING else ""
 
     async def live(self, place: Place) -> tuple[Sighting, str] | None:
-        try:
+        with ignoring(HTTPStatus.NOT_FOUND):
             return self.read(place, await self._client.request("GET", place.path))
-        except ApiError as error:
-            if error.code == HTTPStatus.NOT_FOUND:
-                return None
-            raise
+        return None
 
     def read(self, place: Place, body: bytes) -> tuple[Sighting, str]:
         """Also gives the resourceVersion."""

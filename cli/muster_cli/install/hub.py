@@ -22,6 +22,7 @@ from muster_hub.api import MemberCluster
 from muster_hub.bundles.api import Bundle
 from muster_hub.identity.record import SECRET_TYPE, Record
 from muster_hub.info import Settings
+from muster_hub.wording import some
 from muster_kube.client import Client
 from muster_kube.kubeconfig import Target
 from muster_kube.lease import Lease
@@ -160,10 +161,10 @@ async def uninstall(target: Target) -> None:
         installed = await is_installed(client)
         members = await client.list(MemberCluster) if installed else []
         if members:
-            listed = _sample([member.metadata.name for member in members])
+            listed = some([member.metadata.name for member in members], at_most=5)
             raise Failure(f"the fleet still has {listed}. Remove each with: muster leave NAME")
         if installed and (bundles := await client.list(Bundle)):
-            listed = _sample([bundle.metadata.name for bundle in bundles])
+            listed = some([bundle.metadata.name for bundle in bundles], at_most=5)
             raise Failure(
                 f"the hub still has {listed}. Remove each with: muster bundle delete NAME"
             )
@@ -174,7 +175,7 @@ async def uninstall(target: Target) -> None:
         ]
         if retained := [record.member for record in records if record.holder]:
             raise Failure(
-                f"the hub has retained the enrolment of {_sample(retained)}. "
+                f"the hub has retained the enrolment of {some(retained, at_most=5)}. "
                 "End each with: muster leave NAME --revoke"
             )
         state = [
@@ -206,8 +207,3 @@ def _annotated(options: HubOptions, edits: Mapping[str, str | None]) -> HubOptio
     merged = {**options.service_annotations, **edits}
     kept = {key: value for key, value in merged.items() if value is not None}
     return replace(options, service_annotations=kept)
-
-
-def _sample(members: list[str]) -> str:
-    more = f" and {len(members) - 5} more" if len(members) > 5 else ""
-    return ", ".join(members[:5]) + more

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from muster_hub.bundles.api import Bundle, Stage
 from muster_hub.bundles.record import Position
 from muster_hub.names import APPROVAL_PREFIX
+from muster_hub.wording import some
 from muster_kube.durations import parse_seconds
 
 REST = Stage(name="rest")
@@ -98,7 +99,7 @@ def _work_on(
     unfinished = [member for member, each in steps.items() if each is not Step.DONE]
     if failed:
         if unstarted or not is_passed:
-            result.hold("Halted", f"halted by a failure on {_some(failed)}")
+            result.hold("Halted", f"halted by a failure on {some(failed, at_most=3)}")
         return
     if unstarted and stage.approval and stage.name not in position.approved:
         result.hold("AwaitingApproval", f"stage {stage.name} needs approval")
@@ -110,7 +111,7 @@ def _work_on(
     if unfinished:
         # A hub that has just restarted has heard from nobody. That does not spoil a soak.
         is_unheard = all(steps[member] is Step.UNHEARD for member in unfinished)
-        message = f"stage {stage.name} waits for {_some(unfinished)}"
+        message = f"stage {stage.name} waits for {some(unfinished, at_most=3)}"
         result.hold("RollingOut", message, position.soaking_since if is_unheard else None)
         return
     since = position.soaking_since or now
@@ -130,7 +131,3 @@ def _approvals(bundle: Bundle, token: str) -> Iterator[str]:
 def _allowance(stage: Stage, members: int) -> int:
     limit = stage.max_unavailable
     return max(1, limit if isinstance(limit, int) else members * int(limit.rstrip("%")) // 100)
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -6,6 +6,7 @@ from datetime import datetime
 from muster_hub.bundles.api import Approval, Bundle, BundleStatus, Counts, MemberFailure
 from muster_hub.bundles.orders import State
 from muster_hub.bundles.plan import Plan, Recipient
+from muster_hub.wording import sentence
 from muster_kube.conditions import Verdict, set_conditions
 from muster_proto.delivery_pb2 import Result
 
@@ -69,7 +70,7 @@ def _ready(bundle: Bundle, plan: Plan, counts: Counts, failed: Verdict) -> Verdi
         )
     for held in (plan.rollout, plan.removal):
         if held and held.reason:
-            return Verdict(False, held.reason, f"{held.message[0].upper()}{held.message[1:]}.")
+            return Verdict(False, held.reason, sentence(held.message))
     if bundle.metadata.deletion_timestamp:
         return Verdict(False, "Deleting", f"{counts.removing} members have yet to remove it.")
     if not counts.selected:

@@ -21,6 +21,7 @@ from muster_hub.link.sessions import Sessions
 from muster_hub.members.access import Access
 from muster_hub.members.events import Recorder
 from muster_hub.members.status import Absent, Connected, Facts, status_of
+from muster_hub.wording import sentence
 from muster_kube.client import Client
 from muster_kube.conditions import Verdict, flips
 from muster_kube.errors import ApiError, ConfigError, KubeError, has_code
@@ -192,7 +193,7 @@ class Reconciler:
             if expires := await self._invitations.publish(member):
                 self.queue.add_after(name, (expires - datetime.now(UTC)).total_seconds() + 0.1)
         except ConfigError as error:
-            return None, f"{str(error)[0].upper()}{str(error)[1:]}."
+            return None, sentence(str(error))
 
         session = self._sessions.get(name)
         if holder is None or session is None or session.key != holder.key:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 
 from muster_hub.services.offers import Offer
+from muster_hub.wording import some
 from muster_proto.services import port_names
 from muster_proto.services_pb2 import Service
 
@@ -54,7 +55,7 @@ def merge(offers: Sequence[Offer]) -> Service:
         oldest = value(offers[0].service)
         if others := [offer.member for offer in offers[1:] if value(offer.service) != oldest]:
             reasons.append(reason)
-            findings.append(f"{name} ({_some(others)})")
+            findings.append(f"{name} ({some(others, at_most=_NAMED_IN_A_MESSAGE)})")
     if reasons:
         service.conflict_reason = ",".join(reasons)
         service.conflict_message = (
@@ -75,8 +76,3 @@ def slices_of(offer: Offer, service: Service) -> Iterator[bytes]:
                 head.ports.append(port)
                 head.ports[-1].name = name
         yield head.SerializeToString() + backends.endpoints  # Protobuf reads that as one message.
-
-
-def _some(members: Sequence[str]) -> str:
-    more = len(members) - _NAMED_IN_A_MESSAGE
-    return ", ".join(members[:_NAMED_IN_A_MESSAGE]) + (f" and {more} more" if more > 0 else "")

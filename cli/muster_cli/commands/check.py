@@ -41,12 +41,9 @@ def check(
     from muster_cli.check import checking
     from muster_cli.running import run
     from muster_kube.kubeconfig import Target
-    from muster_proto.channel import check_address
 
-    if hub_address is not None:
-        with options.checking("--hub-address"):
-            check_address(hub_address)
+    address = options.hub_address(hub_address)
     hub, member = Target(kubeconfig, context), None
     if member_context or member_kubeconfig:
         member = Target(member_kubeconfig or kubeconfig, member_context)
-    run(checking.check(hub, member, address=hub_address, json=output is Format.JSON))
+    run(checking.check(hub, member, address=address, json=output is Format.JSON))

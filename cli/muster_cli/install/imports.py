@@ -10,17 +10,13 @@ from muster_cli.errors import Failure
 from muster_cli.install.ownership import Managed
 from muster_kube.client import Client
 from muster_kube.errors import ignoring
-from muster_kube.models import Service
 from muster_kube.resource import Model, Resource
 from muster_member.delivery.sightings import FIELD_MANAGER
 from muster_member.names import BUNDLE_LABEL
+from muster_member.services.api import IMPORT, SERVICE, SLICE
 from muster_proto.services import IMPORT_LABEL
 
-IMPORTED = (
-    Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),
-    Service.resource,
-    Resource("multicluster.x-k8s.io/v1beta1", "ServiceImport", "serviceimports"),
-)
+IMPORTED = (SLICE, SERVICE, IMPORT)
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _AT_ONCE = 16
 _ROUNDS = 5

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from muster_cli.client import Imports, ImportStanding
 from muster_cli.output.text import age, pairs, sampled
-from muster_proto.kinds import key_of
 from muster_proto.services_pb2 import Port, Service
 
 NONE = "<none>"
@@ -13,10 +12,6 @@ WIDE_HEADERS = ("IP FAMILIES", "AFFINITY", "LABELS")
 
 _NAMED_EXPORTERS = 4
 _READY, _FAILED, _WAITING = "Ready", "Failed", "Waiting"
-
-
-def name_of(standing: ImportStanding) -> str:
-    return key_of(standing.service.namespace, standing.service.name)
 
 
 def type_of(service: Service) -> str:

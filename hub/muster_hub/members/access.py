@@ -16,7 +16,6 @@ from muster_kube.reviews import may
 
 GRANT = "muster-member"
 _RBAC = "rbac.authorization.k8s.io"
-# Only on a namespace that the hub created.
 
 
 class Access:

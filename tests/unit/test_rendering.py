@@ -7,7 +7,8 @@ import pytest
 
 from muster_cli.bundles.proposal import Proposal, selector_of
 from muster_hub.bundles.api import BundleSpec, Content
-from muster_hub.bundles.rendering import RenderError, Revision, checked, render
+from muster_hub.bundles.manifests import RenderError, checked
+from muster_hub.bundles.rendering import Revision, render
 from muster_proto.limits import PARCEL_BYTES, PARCEL_OBJECTS
 from tests.harness.bundles import config_map
 

@@ -14,7 +14,8 @@ from muster_cli.output.text import printable
 from muster_cli.output.writers import write_manifests
 from muster_hub.api import MemberCluster
 from muster_hub.bundles.api import Bundle, BundleSpec
-from muster_hub.bundles.rendering import RenderError, Revision, render
+from muster_hub.bundles.manifests import RenderError
+from muster_hub.bundles.rendering import Revision, render
 from muster_kube.client import Client
 from muster_kube.kubeconfig import Target
 from muster_proto.kinds import PROTECTED_KINDS

@@ -10,7 +10,7 @@ import yaml
 
 from muster_cli.bundles import dialect
 from muster_cli.errors import Failure
-from muster_hub.bundles.rendering import Document, RenderError, title
+from muster_hub.bundles.manifests import Document, RenderError, title
 from muster_proto.limits import PARCEL_BYTES
 
 _SUFFIXES = (".yaml", ".yml", ".json")

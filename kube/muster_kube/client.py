@@ -10,14 +10,13 @@ from typing import Any, Generic, Self, TypeVar
 import aiohttp
 import msgspec
 import tenacity
-from google.protobuf.message import DecodeError
 
 from muster_kube import credentials
 from muster_kube.errors import ApiError, Unreachable, has_code, ignoring
 from muster_kube.kubeconfig import Target
 from muster_kube.resource import Manifest, Metadata, Model, Object, Resource
 from muster_kube.retry import backoff
-from muster_kube.wire import JSON, error_from_status
+from muster_kube.wire import JSON, UNREADABLE, error_from_status
 from muster_proto.version import VERSION
 
 T = TypeVar("T", bound=Object)
@@ -207,7 +206,7 @@ class Client:
         except (aiohttp.ClientError, OSError) as error:
             cause = getattr(error, "certificate_error", None) or getattr(error, "os_error", error)
             raise Unreachable(f"cannot reach the API server at {server}: {cause}") from error
-        except (msgspec.DecodeError, DecodeError, asyncio.IncompleteReadError) as error:
+        except (*UNREADABLE, asyncio.IncompleteReadError) as error:
             raise Unreachable(f"cannot read the answer from {server}: {error}") from error
 
     async def _reload(self, stale: credentials.Credentials) -> credentials.Credentials:
@@ -223,7 +222,7 @@ class Client:
 async def _failure(response: aiohttp.ClientResponse) -> ApiError:
     try:
         message = str(error_from_status(await response.read()))
-    except (msgspec.DecodeError, DecodeError):  # A proxy's own page, for example.
+    except UNREADABLE:  # A proxy's own page, for example.
         message = ""
     retry_after = response.headers.get("Retry-After", "")
     return ApiError(

@@ -5,9 +5,12 @@ from google.protobuf.message import DecodeError
 
 from muster_kube.errors import ApiError
 from muster_proto import envelope_pb2
+from muster_proto.kinds import text_of
 
 JSON = "application/json"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
+# An API server stores JSON that is nested deeper than Python can follow.
+UNREADABLE = (msgspec.DecodeError, DecodeError, RecursionError)
 
 _MAGIC = b"k8s\0"
 
@@ -28,6 +31,8 @@ def error_from_status(body: bytes) -> ApiError:
     """Reads a Status. Errors from early in a server's handling are JSON, whatever was asked for."""
     if body.startswith(_MAGIC):
         status = envelope_pb2.Status.FromString(unwrap(body))
-        return ApiError(status.code, status.message, retry_after=status.details.retry_after_seconds)
+        return ApiError(
+            status.code, text_of(status.message), retry_after=status.details.retry_after_seconds
+        )
     parsed = msgspec.json.decode(body, type=_Status)
     return ApiError(parsed.code, parsed.message)

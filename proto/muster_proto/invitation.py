@@ -8,8 +8,9 @@ from typing import Self
 
 import msgspec
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 
-from muster_proto.certificates import Issued, Role, fingerprint, load_key
+from muster_proto.certificates import Issued, Role, fingerprint, load_key, roots
 from muster_proto.channel import Pass, check_address
 
 _PREFIX = "muster1."
@@ -17,6 +18,17 @@ MAX_BYTES = 64 * 1024
 LONGEST_TTL = timedelta(days=7)
 # Where a Secret holds an invitation, on the hub and on a member alike.
 SECRET_KEY = "invitation"
+_DAMAGED = (
+    ValueError,
+    TypeError,
+    RecursionError,
+    zlib.error,
+    msgspec.DecodeError,
+    UnsupportedAlgorithm,
+    x509.InvalidVersion,
+    x509.DuplicateExtension,
+    x509.UnsupportedGeneralNameType,
+)
 
 
 class InvalidInvitation(ValueError):
@@ -44,7 +56,7 @@ class Invitation:
         holds_key = fingerprint(load_key(credentials.key).public_key()) == issued.key
         if issued.claim.role is not Role.INVITATION or not holds_key or not credentials.addresses:
             raise ValueError("its parts do not belong together")
-        x509.load_pem_x509_certificates(credentials.authorities)
+        roots(credentials.authorities)
         return cls(credentials, issued.claim.subject, issued.key, issued.not_after)
 
     def encode(self) -> str:
@@ -80,7 +92,7 @@ class Invitation:
                     key=fields.key.encode(),
                 )
             )
-        except (ValueError, TypeError, zlib.error, msgspec.DecodeError) as error:
+        except _DAMAGED as error:
             raise InvalidInvitation(
                 "the invitation is cut short or damaged. Copy it again"
             ) from error

@@ -13,6 +13,7 @@ import msgspec
 
 from muster_hub.bundles.api import Content, Override
 from muster_hub.bundles.manifests import Document, RenderError, checked, normalised, title
+from muster_proto.limits import PARCEL_BYTES
 
 _VARIABLE = re.compile(r"\$\{member\.(name|labels\.[A-Za-z0-9][-A-Za-z0-9_./]*)\}")
 # jsonpatch lets Python's own errors through for some operations that make no sense.
@@ -60,17 +61,19 @@ class Revision:
 def render(revision: Revision, variant: Variant) -> dict[str, bytes]:
     """Each manifest as JSON, by its title."""
     content, values = revision.content, dict(variant[1])
-    manifests = []
+    manifests, patcher = [], _Patcher()
     for manifest in content.manifests:
         declared = normalised(manifest, content.namespace)
         try:
             patched = declared
             for override in map(content.overrides.__getitem__, variant[0]):
                 if _targets(override, declared):
-                    patched = _overridden(patched, override)
+                    patched = patcher.overridden(patched, override)
             manifests.append(_substituted(patched, values))
         except RenderError as error:
             raise RenderError(f"{title(declared)}: {error}") from error
+        except RecursionError as error:
+            raise RenderError(f"{title(declared)}: it is nested too deeply") from error
     return checked(manifests)
 
 
@@ -83,16 +86,32 @@ def _targets(override: Override, manifest: Document) -> bool:
     )
 
 
-def _overridden(manifest: Document, override: Override) -> Document:
-    try:
-        # A value that one operation adds, a later one may change in place.
-        operations = copy.deepcopy(list(override.json_patch))
-        patched = jsonpatch.apply_patch(_merged(manifest, override.patch), operations)
-    except _PATCH_ERRORS as error:
-        raise RenderError(f"an override cannot be applied: {str(error)[:200]}") from error
-    if not isinstance(patched, dict):
-        raise RenderError("an override leaves no object")
-    return patched
+class _Patcher:
+    """For one member's manifests. It counts what is copied: each copy may double an object."""
+
+    def __init__(self) -> None:
+        self._copied = 0
+
+    def overridden(self, manifest: Document, override: Override) -> Document:
+        try:
+            patched = copy.deepcopy(_merged(manifest, override.patch))
+            # A value that one operation adds, a later one may change in place.
+            for operation in copy.deepcopy(override.json_patch):
+                if operation.get("op") == "copy":
+                    self._count(
+                        jsonpointer.resolve_pointer(patched, operation.get("from", ""), None)
+                    )
+                patched = jsonpatch.apply_patch(patched, [operation], in_place=True)
+        except _PATCH_ERRORS as error:
+            raise RenderError(f"an override cannot be applied: {str(error)[:200]}") from error
+        if not isinstance(patched, dict):
+            raise RenderError("an override leaves no object")
+        return patched
+
+    def _count(self, value: object) -> None:
+        self._copied += len(msgspec.json.encode(value))
+        if self._copied > PARCEL_BYTES:
+            raise ValueError(f"overrides may copy at most {PARCEL_BYTES:,} bytes")
 
 
 def _merged(value: Any, patch: Any) -> Any:

@@ -70,4 +70,5 @@ def _text(node: yaml.Node, path: tuple[str, ...]) -> str:
 
 
 def _invalid(path: tuple[str, ...], cause: str) -> InvalidConfig:
-    return InvalidConfig(f"{'.'.join(path) or 'the top level'}: {cause}")
+    keys = (key if key.isprintable() else repr(key) for key in path)
+    return InvalidConfig(f"{'.'.join(keys) or 'the top level'}: {cause}")

@@ -18,15 +18,14 @@ from enum import Enum
 from http import HTTPStatus
 from typing import Generic, Protocol, TypeVar
 
-import msgspec
 import tenacity
-from google.protobuf.message import DecodeError
 
 from muster_kube.client import Client
 from muster_kube.errors import ApiError, KubeError, Unreachable, has_code
 from muster_kube.retry import backoff
 from muster_kube.watch.selection import Selection
 from muster_kube.watch.sources import Source, WatchError
+from muster_kube.wire import UNREADABLE
 
 T = TypeVar("T")
 
@@ -231,4 +230,4 @@ def _needs_relist(error: KubeError) -> bool:
         return error.code != HTTPStatus.TOO_MANY_REQUESTS
     # An API server answers 504 for a version that it has not reached.
     gone = has_code(error, HTTPStatus.GONE, HTTPStatus.NOT_FOUND, HTTPStatus.GATEWAY_TIMEOUT)
-    return gone or isinstance(error.__cause__, DecodeError | msgspec.DecodeError)
+    return gone or isinstance(error.__cause__, UNREADABLE)

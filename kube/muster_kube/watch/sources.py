@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
+from google.protobuf.message import DecodeError
 
 from muster_kube.client import Client
 from muster_kube.errors import ApiError
@@ -70,6 +71,25 @@ def _watch_error(status: bytes) -> WatchError:
     return WatchError(error.code, str(error), retry_after=error.retry_after)
 
 
+def _change(type_: str) -> str:
+    if type_ not in ("ADDED", "MODIFIED", "DELETED"):
+        raise DecodeError(f"an event has the unknown type {type_[:32]!r}")
+    return type_
+
+
+def _text(field: str | bytes) -> str:
+    """Protobuf yields bytes for a string that is not UTF-8."""
+    if isinstance(field, bytes):
+        raise DecodeError("a version or a token is not UTF-8")
+    return field
+
+
+def _key(namespace: str | bytes, name: str | bytes) -> str:
+    if isinstance(namespace, bytes) or isinstance(name, bytes) or not name or "/" in name:
+        raise DecodeError("an object has no valid name")
+    return key_of(namespace, name)
+
+
 class _ProtobufSource(Source[M]):
     accept = PROTOBUF
 
@@ -90,7 +110,9 @@ class _ProtobufSource(Source[M]):
     def page(self, body: bytes) -> Page:
         found = envelope_pb2.List.FromString(unwrap(body))
         objects = [self._narrow(item) for item in found.items]
-        return Page(objects, found.metadata.resource_version, found.metadata.continue_token)
+        return Page(
+            objects, _text(found.metadata.resource_version), _text(found.metadata.continue_token)
+        )
 
     def notices(self, buffer: bytearray) -> Iterator[Notice]:
         while len(buffer) >= (end := 4 + int.from_bytes(buffer[:4])):
@@ -99,14 +121,17 @@ class _ProtobufSource(Source[M]):
             if event.type == "ERROR":
                 raise _watch_error(event.object.raw)
             whole = unwrap(event.object.raw)
-            version = envelope_pb2.Versioned.FromString(whole).metadata.resource_version
-            yield Notice(event.type, version, *self._narrow(whole))
+            version = _text(envelope_pb2.Versioned.FromString(whole).metadata.resource_version)
+            if event.type == "BOOKMARK":
+                yield Notice(event.type, version)
+            else:
+                yield Notice(_change(event.type), version, *self._narrow(whole))
 
     def _narrow(self, whole: bytes) -> tuple[str, bytes]:
         message = self._parse(whole)
         message.DiscardUnknownFields()
         meta = message.metadata
-        return key_of(meta.namespace, meta.name), message.SerializeToString(deterministic=True)
+        return _key(meta.namespace, meta.name), message.SerializeToString(deterministic=True)
 
 
 class _ListMeta(msgspec.Struct):
@@ -151,10 +176,12 @@ class JsonReading(Source[T], Generic[T, J]):
                 yield Notice(event.type, empty.metadata.resource_version)
             else:
                 found = self._decoder.decode(event.object)
-                yield Notice(event.type, found.metadata.resource_version, *self._narrow(found))
+                yield Notice(
+                    _change(event.type), found.metadata.resource_version, *self._narrow(found)
+                )
 
     def _narrow(self, found: J) -> tuple[str, bytes]:
-        return key_of(found.metadata.namespace, found.metadata.name), self.encode(found)
+        return _key(found.metadata.namespace, found.metadata.name), self.encode(found)
 
 
 class _JsonSource(JsonReading[J, J]):

@@ -54,12 +54,15 @@ generate-into = \
 
 generate: $(VENV)/.dev
 	$(call generate-into,proto)
+	$(BIN)/python docs/generate.py docs
 
 check-generated: $(VENV)/.dev
 	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(call generate-into,$$fresh) && \
 	for file in "$$fresh"/muster_proto/* proto/muster_proto/*_pb2*; do \
 		name=muster_proto/$${file##*/}; \
 		cmp "$$fresh/$$name" "proto/$$name" || { echo "Run: make generate"; exit 1; }; \
+	done && $(BIN)/python docs/generate.py "$$fresh" && for page in "$$fresh"/*.md; do \
+		cmp "$$page" "docs/$${page##*/}" || { echo "Run: make generate"; exit 1; }; \
 	done
 
 $(BIN)/python:

@@ -31,7 +31,9 @@ def _bundle_name(name: str) -> str:
     return name
 
 
-Name = Annotated[str, typer.Argument(metavar="NAME", callback=_bundle_name)]
+Name = Annotated[
+    str, typer.Argument(metavar="NAME", help="The bundle's name.", callback=_bundle_name)
+]
 Files = Annotated[
     list[str] | None,
     typer.Option(
@@ -122,7 +124,9 @@ def status(
         str | None,
         typer.Option(metavar="NAME", help="Only this one.", callback=options.member_name),
     ] = None,
-    output: Annotated[StatusFormat | None, typer.Option("--output", "-o")] = None,
+    output: Annotated[
+        StatusFormat | None, typer.Option("--output", "-o", help="The output format.")
+    ] = None,
     watch: Annotated[
         bool, typer.Option("--watch", "-w", help="Show it anew on each change.")
     ] = False,
@@ -142,7 +146,9 @@ def status(
 @app.command()
 def approve(
     name: Name,
-    stage: Annotated[str | None, typer.Argument(metavar="[STAGE]")] = None,
+    stage: Annotated[
+        str | None, typer.Argument(metavar="[STAGE]", help="Default: the one that waits.")
+    ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:

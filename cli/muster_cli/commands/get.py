@@ -27,9 +27,13 @@ def get(
             metavar="KIND", help="Such as pods, svc or deploy.", autocompletion=completion.kinds
         ),
     ],
-    name: Annotated[str, typer.Argument(metavar="NAME", show_default=False)] = "",
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="Only this object.", show_default=False)
+    ] = "",
     namespace: Namespace = None,
-    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A")] = False,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="In every namespace.")
+    ] = False,
     selector: Annotated[str, typer.Option("--selector", "-l", help="A label selector.")] = "",
     field_selector: Annotated[str, typer.Option(help="Such as spec.nodeName=node-1.")] = "",
     image: Annotated[
@@ -42,7 +46,7 @@ def get(
         str | None, typer.Option(metavar="PATH", help="Such as .metadata.creationTimestamp.")
     ] = None,
     output: Output = None,
-    no_headers: Annotated[bool, typer.Option("--no-headers")] = False,
+    no_headers: Annotated[bool, typer.Option("--no-headers", help="Print only the rows.")] = False,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on to print changes.")] = False,
     hub_address: HubAddress = None,
     kubeconfig: Kubeconfig = None,

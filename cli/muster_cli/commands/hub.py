@@ -106,7 +106,9 @@ def install(
 
 @app.command("run")
 def run_hub(
-    listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:7443",
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="For members and queries.")
+    ] = "127.0.0.1:7443",
     data_dir: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help=f"Holds the inventory. Default: {_DATA_DIR}."),

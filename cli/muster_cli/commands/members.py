@@ -120,7 +120,9 @@ def wait(
 @app.command()
 def label(
     name: Name,
-    labels: Annotated[list[str], typer.Argument(metavar="KEY=VALUE|KEY-...")],
+    labels: Annotated[
+        list[str], typer.Argument(metavar="KEY=VALUE|KEY-...", help="KEY- removes a label.")
+    ],
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:

@@ -49,7 +49,8 @@ spec:
               properties:
                 manifests:
                   description: >-
-                    In string values, ${member.name} and ${member.labels.KEY} are replaced.
+                    The objects to deliver.
+                    In string values, `${member.name}` and `${member.labels.KEY}` are replaced.
                   type: array
                   maxItems: 1000
                   items:
@@ -69,7 +70,7 @@ spec:
                   type: string
                   maxLength: 253
                 memberSelector:
-                  description: With neither this nor `members`, every member is chosen.
+                  description: Members by label. With neither this nor `members`, all are chosen.
                   type: object
                   x-kubernetes-map-type: atomic
                   properties:
@@ -96,6 +97,7 @@ spec:
                     required: [target]
                     properties:
                       memberSelector:
+                        description: The members that get the patch. Default is all.
                         type: object
                         x-kubernetes-map-type: atomic
                         properties:
@@ -110,6 +112,7 @@ spec:
                                 operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
                                 values: {type: array, items: {type: string}}
                       target:
+                        description: The manifests to patch.
                         type: object
                         required: [kind]
                         properties:
@@ -138,6 +141,7 @@ spec:
                     required: [name]
                     properties:
                       name:
+                        description: As status and approvals call it.
                         type: string
                         maxLength: 63
                         pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'
@@ -145,6 +149,7 @@ spec:
                           - rule: self != 'rest'
                             message: rest is the name of the last, implicit stage
                       memberSelector:
+                        description: The members of the stage. Default is all that are left.
                         type: object
                         x-kubernetes-map-type: atomic
                         properties:
@@ -172,7 +177,7 @@ spec:
                         description: Wait for `muster bundle approve` before the stage begins.
                         type: boolean
                 paused:
-                  description: Stops the rollout, and the repair of drift.
+                  description: Stops the rollout, pruning not yet ordered, and the repair of drift.
                   type: boolean
                 adopt:
                   description: Take over objects that exist and are not Muster's.
@@ -187,6 +192,7 @@ spec:
               type: object
               properties:
                 conditions:
+                  description: Ready and Failed.
                   type: array
                   maxItems: 16
                   x-kubernetes-list-type: map
@@ -201,16 +207,32 @@ spec:
                       message: {type: string}
                       lastTransitionTime: {type: string, format: date-time}
                       observedGeneration: {type: integer, format: int64}
-                revision: {type: integer, format: int64}
-                stage: {type: string}
+                revision:
+                  description: The number of the current revision.
+                  type: integer
+                  format: int64
+                stage:
+                  description: The stage that the rollout has reached.
+                  type: string
                 members:
+                  description: Counts of members.
                   type: object
                   properties:
-                    selected: {type: integer}
-                    updated: {type: integer}
-                    ready: {type: integer}
-                    failed: {type: integer}
-                    removing: {type: integer}
+                    selected:
+                      description: Those that the bundle chooses.
+                      type: integer
+                    updated:
+                      description: The chosen ones that have been given the current revision.
+                      type: integer
+                    ready:
+                      description: The chosen ones on which all its objects are ready.
+                      type: integer
+                    failed:
+                      description: Those on which it has failed.
+                      type: integer
+                    removing:
+                      description: Those that have yet to give it up.
+                      type: integer
                 leftBehind:
                   description: Objects that the bundle has released, and that still exist.
                   type: integer

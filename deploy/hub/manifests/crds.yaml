@@ -88,6 +88,7 @@ spec:
                   required: [secretName]
                   properties:
                     secretName:
+                      description: The name of that Secret.
                       type: string
                       maxLength: 253
                       pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
@@ -114,6 +115,7 @@ spec:
               type: object
               properties:
                 conditions:
+                  description: Access, sync, joining, health and config.
                   type: array
                   maxItems: 16
                   x-kubernetes-list-type: map
@@ -131,8 +133,12 @@ spec:
                 clusterID:
                   description: The UID of kube-system on the enrolled cluster.
                   type: string
-                kubernetesVersion: {type: string}
-                agentVersion: {type: string}
+                kubernetesVersion:
+                  description: As the member's API server last gave it.
+                  type: string
+                agentVersion:
+                  description: As the agent last gave it.
+                  type: string
                 kinds:
                   description: How the hub's copy of each configured kind stands.
                   type: array
@@ -141,17 +147,29 @@ spec:
                     type: object
                     required: [name, state]
                     properties:
-                      name: {type: string}
-                      state: {type: string, enum: [Syncing, Current, Failing, NotServed, Stale]}
-                      message: {type: string}
+                      name:
+                        description: The kind, as in the agent config.
+                        type: string
+                      state:
+                        description: Only Current rows can be relied on.
+                        type: string
+                        enum: [Syncing, Current, Failing, NotServed, Stale]
+                      message:
+                        description: Why it is failing.
+                        type: string
                 config:
+                  description: The agent config.
                   type: object
                   properties:
                     lastValid:
                       description: The newest valid agent config, in full.
                       type: string
-                    revision: {type: string}
-                    appliedRevision: {type: string}
+                    revision:
+                      description: A digest of lastValid.
+                      type: string
+                    appliedRevision:
+                      description: The revision that the agent runs.
+                      type: string
                 figures:
                   description: Written at most every 30 s, unless something else changes too.
                   type: object
@@ -160,15 +178,32 @@ spec:
                       description: Counts by kind. A kind that has never been synced is absent.
                       type: object
                       additionalProperties: {type: integer}
-                    podCIDRs: {type: array, maxItems: 32, items: {type: string}}
-                    serviceCIDRs: {type: array, maxItems: 32, items: {type: string}}
+                    podCIDRs:
+                      description: The nodes' ranges, with adjacent ones joined.
+                      type: array
+                      maxItems: 32
+                      items: {type: string}
+                    serviceCIDRs:
+                      description: The cluster's ranges for Services.
+                      type: array
+                      maxItems: 32
+                      items: {type: string}
                     resources:
                       description: Summed over the nodes. Absent unless nodes and pods are reported.
                       type: object
                       properties:
-                        capacity: {type: object, additionalProperties: {type: string}}
-                        allocatable: {type: object, additionalProperties: {type: string}}
-                        requested: {type: object, additionalProperties: {type: string}}
+                        capacity:
+                          description: What the nodes have.
+                          type: object
+                          additionalProperties: {type: string}
+                        allocatable:
+                          description: What they offer to pods.
+                          type: object
+                          additionalProperties: {type: string}
+                        requested:
+                          description: What their pods ask for, as the scheduler counts it.
+                          type: object
+                          additionalProperties: {type: string}
                         partial:
                           description: The agent config hides nodes or pods that would count.
                           type: boolean

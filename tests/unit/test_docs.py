@@ -36,6 +36,7 @@ def reasons_in(path):
 def reasons_by_section():
     sections = {
         "hub/muster_hub/bundles/": "Bundle",
+        "cli/muster_cli/bundles/": "Bundle",
         "hub/muster_hub/members/profiles.py": "ClusterProfile",
         "member/muster_member/services/exports.py": "ServiceExport",
         "member/muster_member/services/imports.py": "ServiceImport",

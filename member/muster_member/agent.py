@@ -15,8 +15,8 @@ from muster_kube.queue import WorkQueue
 from muster_kube.retry import backoff
 from muster_kube.waiting import wait_at_most
 from muster_member.deliveries import Deliveries
-from muster_member.identity import Membership
-from muster_member.membership import Memberships
+from muster_member.identity.membership import Memberships
+from muster_member.identity.record import Membership
 from muster_member.names import INVITATION_SECRET
 from muster_member.session import Session
 from muster_member.standing import Reason, Setback, Standing

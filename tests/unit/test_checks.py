@@ -28,7 +28,7 @@ from muster_hub.info import Info
 from muster_kube.conditions import Verdict, set_conditions
 from muster_kube.errors import ConfigError
 from muster_kube.resource import Metadata
-from muster_member.identity import Membership
+from muster_member.identity.record import Membership
 from muster_member.standing import Standing
 from muster_proto.certificates import Claim, Role, load_key
 from muster_proto.version import VERSION

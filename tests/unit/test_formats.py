@@ -9,7 +9,7 @@ from muster_hub.identity.authority import Authority
 from muster_hub.identity.record import Record
 from muster_kube.errors import ConfigError
 from muster_kube.models import Secret
-from muster_member.identity import Identity
+from muster_member.identity.record import Identity
 
 
 @pytest.mark.parametrize(

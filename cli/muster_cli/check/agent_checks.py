@@ -10,7 +10,7 @@ from muster_cli.check.reach import silent
 from muster_cli.check.runner import Check, Finding
 from muster_cli.check.workload import trouble
 from muster_member import names
-from muster_member.identity import Membership
+from muster_member.identity.record import Membership
 from muster_member.standing import Reason
 
 _LOG = f"kubectl -n {names.NAMESPACE} logs deployment/muster-agent"

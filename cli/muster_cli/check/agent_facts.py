@@ -14,8 +14,8 @@ from muster_kube.client import Client
 from muster_kube.kubeconfig import Target
 from muster_kube.models import Secret
 from muster_member import names
-from muster_member.enrolment import read_invitation
-from muster_member.identity import Membership
+from muster_member.identity.enrolment import read_invitation
+from muster_member.identity.record import Membership
 from muster_member.standing import Setback, Standing
 from muster_proto.invitation import Invitation
 

@@ -24,7 +24,7 @@ from muster_kube.kubeconfig import Target
 from muster_kube.models import Secret, cluster_id
 from muster_kube.resource import Metadata
 from muster_member import names
-from muster_member.identity import Membership
+from muster_member.identity.record import Membership
 from muster_member.standing import Reason, Standing
 from muster_proto.invitation import MAX_BYTES, SECRET_KEY, InvalidInvitation, Invitation
 

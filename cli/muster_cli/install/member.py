@@ -13,7 +13,7 @@ from muster_kube.kubeconfig import Target
 from muster_kube.models import ConfigMap, Namespace, Secret, ServiceAccount
 from muster_kube.resource import Metadata
 from muster_member import names
-from muster_member.identity import Identity, Membership
+from muster_member.identity.record import Identity, Membership
 
 AGENT = Installation(
     folder="member_manifests",

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import grpc
 
 from muster_kube.models import Secret
-from muster_member.identity import Application, IdentityStore, Membership
+from muster_member.identity.record import Application, IdentityStore, Membership
 from muster_member.names import NAMESPACE
 from muster_member.standing import Reason, Setback
 from muster_proto import link_pb2 as link

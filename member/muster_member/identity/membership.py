@@ -11,8 +11,8 @@ from muster_kube.models import Secret
 from muster_kube.queue import WorkQueue
 from muster_kube.resource import Metadata
 from muster_kube.watch import Selection
-from muster_member import enrolment
-from muster_member.identity import IdentityStore, Membership
+from muster_member.identity import enrolment
+from muster_member.identity.record import IdentityStore, Membership
 from muster_member.names import NAMESPACE
 from muster_member.standing import Reason, Setback
 from muster_proto.certificates import roots

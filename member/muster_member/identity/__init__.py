@@ -1,0 +1,1 @@
+"""Who the agent is to its hub, and how it came to be."""

@@ -66,9 +66,10 @@ def test_any_exports_in_any_order_give_one_valid_service(exports, random):
     oldest = min(offers, key=lambda each: (each.created, each.member)).service.ports
     assert list(result.service.ports[: len(oldest)]) == list(oldest)
     for data in result.slices.values():
-        names = [port.name for port in Slice.FromString(data).ports]
-        assert len(set(names)) == len(names) > 0
-        assert set(names) <= {port.name for port in result.service.ports}
+        found = Slice.FromString(data)
+        numbers = {number for _, number in exports[int(found.member[1:])][1]}
+        served = [port.name for port in result.service.ports if port.port in numbers]
+        assert sorted(port.name for port in found.ports) == sorted(served)
     differ = len({frozenset(ports) for _, ports in exports}) > 1
     assert result.service.conflict_reason == "PortConflict" * differ
 

@@ -10,20 +10,21 @@ from typing import Any, Generic, Self, TypeVar
 import aiohttp
 import msgspec
 import tenacity
-from google.protobuf.message import DecodeError
 
 from muster_kube import credentials
-from muster_kube.errors import ApiError, Unreachable, has_code
+from muster_kube.errors import ApiError, Unreachable, has_code, ignoring
 from muster_kube.kubeconfig import Target
 from muster_kube.resource import Manifest, Metadata, Model, Object, Resource
 from muster_kube.retry import backoff
-from muster_kube.wire import JSON, error_from_status
+from muster_kube.wire import JSON, UNREADABLE, error_from_status
 from muster_proto.version import VERSION
 
 T = TypeVar("T", bound=Object)
 M = TypeVar("M")
 
 FIELD_MANAGER = "muster"
+# An apply at this resourceVersion creates an absent object, and conflicts with any that exists.
+ONLY_IF_ABSENT = "1"
 REQUEST_SECONDS = 30.0
 _CONNECT_SECONDS = 10.0
 _THROTTLED_ATTEMPTS = 5
@@ -67,12 +68,9 @@ class Client:
 
     async def fetch(self, model: type[M], path: str) -> M | None:
         """`None` means that the server said it does not exist."""
-        try:
+        with ignoring(HTTPStatus.NOT_FOUND):
             return await self._call(model, "GET", path)
-        except ApiError as error:
-            if error.code == HTTPStatus.NOT_FOUND:
-                return None
-            raise
+        return None
 
     async def list(
         self, model: type[T], namespace: str = "", *, labels: str = "", fields: str = ""
@@ -127,13 +125,10 @@ class Client:
     ) -> bool:
         """Returns whether it existed. With `only`, any other version of it is a conflict."""
         options = {"preconditions": {"resourceVersion": only.resource_version}} if only else None
-        try:
+        with ignoring(HTTPStatus.NOT_FOUND):
             await self.request("DELETE", resource.path(namespace, name), body=options)
-        except ApiError as error:
-            if error.code == HTTPStatus.NOT_FOUND:
-                return False
-            raise
-        return True
+            return True
+        return False
 
     async def version(self, *, timeout: float = REQUEST_SECONDS) -> str:
         return (await self._call(_Version, "GET", "/version", timeout=timeout)).git_version
@@ -211,7 +206,7 @@ class Client:
         except (aiohttp.ClientError, OSError) as error:
             cause = getattr(error, "certificate_error", None) or getattr(error, "os_error", error)
             raise Unreachable(f"cannot reach the API server at {server}: {cause}") from error
-        except (msgspec.DecodeError, DecodeError, asyncio.IncompleteReadError) as error:
+        except (*UNREADABLE, asyncio.IncompleteReadError) as error:
             raise Unreachable(f"cannot read the answer from {server}: {error}") from error
 
     async def _reload(self, stale: credentials.Credentials) -> credentials.Credentials:
@@ -227,7 +222,7 @@ class Client:
 async def _failure(response: aiohttp.ClientResponse) -> ApiError:
     try:
         message = str(error_from_status(await response.read()))
-    except (msgspec.DecodeError, DecodeError):  # A proxy's own page, for example.
+    except UNREADABLE:  # A proxy's own page, for example.
         message = ""
     retry_after = response.headers.get("Retry-After", "")
     return ApiError(

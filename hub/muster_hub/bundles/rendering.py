@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -12,15 +12,10 @@ import jsonpointer
 import msgspec
 
 from muster_hub.bundles.api import Content, Override
-from muster_kube.names import is_dns_subdomain
-from muster_proto.kinds import key_of
-from muster_proto.limits import PARCEL_BYTES, PARCEL_OBJECTS
-
-Document = dict[str, Any]
+from muster_hub.bundles.manifests import Document, RenderError, checked, normalised, title
+from muster_proto.limits import PARCEL_BYTES
 
 _VARIABLE = re.compile(r"\$\{member\.(name|labels\.[A-Za-z0-9][-A-Za-z0-9_./]*)\}")
-_VERSION = re.compile(r"[a-z][a-z0-9]*")
-_SET_BY_SERVERS = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
 # jsonpatch lets Python's own errors through for some operations that make no sense.
 _PATCH_ERRORS = (
     jsonpatch.JsonPatchException,
@@ -30,10 +25,6 @@ _PATCH_ERRORS = (
     TypeError,
     ValueError,
 )
-
-
-class RenderError(ValueError):
-    """Its text names the object and the cause."""
 
 
 Variant = tuple[tuple[int, ...], tuple[tuple[str, str | None], ...]]
@@ -70,72 +61,20 @@ class Revision:
 def render(revision: Revision, variant: Variant) -> dict[str, bytes]:
     """Each manifest as JSON, by its title."""
     content, values = revision.content, dict(variant[1])
-    manifests = []
+    manifests, patcher = [], _Patcher()
     for manifest in content.manifests:
         declared = normalised(manifest, content.namespace)
         try:
             patched = declared
             for override in map(content.overrides.__getitem__, variant[0]):
                 if _targets(override, declared):
-                    patched = _overridden(patched, override)
+                    patched = patcher.overridden(patched, override)
             manifests.append(_substituted(patched, values))
         except RenderError as error:
             raise RenderError(f"{title(declared)}: {error}") from error
+        except RecursionError as error:
+            raise RenderError(f"{title(declared)}: it is nested too deeply") from error
     return checked(manifests)
-
-
-def checked(manifests: Iterable[Document]) -> dict[str, bytes]:
-    """Refuses what no member should be sent."""
-    result: dict[str, bytes] = {}
-    for manifest in manifests:
-        name = title(manifest)
-        if (manifest["apiVersion"], manifest["kind"]) == ("v1", "Secret"):
-            raise RenderError(
-                f"{name} is refused, because whoever can read a Bundle could read it. "
-                "Deliver a reference instead, such as an ExternalSecret or a SealedSecret"
-            )
-        if name in result:
-            raise RenderError(f"{name} is given twice")
-        result[name] = msgspec.json.encode(manifest, order="sorted")
-    size = sum(map(len, result.values()))
-    if size > PARCEL_BYTES or len(result) > PARCEL_OBJECTS:
-        raise RenderError(
-            f"{len(result)} objects of {size:,} bytes are too much to store. The limit is "
-            f"{PARCEL_OBJECTS} objects and {PARCEL_BYTES:,} bytes. Split the bundle"
-        )
-    return result
-
-
-def title(manifest: Document) -> str:
-    """Such as `Deployment.apps shop/web`. Refuses what is not a manifest."""
-    meta = manifest.get("metadata")
-    meta = meta if isinstance(meta, dict) else {}
-    parts = {
-        "apiVersion": manifest.get("apiVersion"),
-        "kind": manifest.get("kind"),
-        "metadata.name": meta.get("name"),
-    }
-    for key, value in parts.items():
-        if not (isinstance(value, str) and 0 < len(value) <= 253) or value in (".", ".."):
-            raise RenderError(f"an object ({parts['kind'] or 'of no kind'}) has no valid {key}")
-    group, slash, version = manifest["apiVersion"].rpartition("/")
-    name = f"{manifest['kind']}.{group}".removesuffix(".")
-    if not (_VERSION.fullmatch(version) and (not slash or is_dns_subdomain(group))):
-        raise RenderError(f"a {manifest['kind']} has no valid apiVersion")
-    if not isinstance(meta.get("namespace"), str | None) or not isinstance(
-        meta.get("labels") or {}, dict
-    ):
-        raise RenderError(f"{name} {meta['name']}: its namespace or its labels are not valid")
-    return f"{name} {key_of(meta.get('namespace') or '', meta['name'])}"
-
-
-def normalised(manifest: Document, namespace: str) -> Document:
-    """Without what `kubectl get -o yaml` adds to an object."""
-    title(manifest)
-    meta = {key: value for key, value in manifest["metadata"].items() if key not in _SET_BY_SERVERS}
-    if namespace and not meta.get("namespace"):
-        meta["namespace"] = namespace  # A member drops it again if the kind has none.
-    return {key: value for key, value in manifest.items() if key != "status"} | {"metadata": meta}
 
 
 def _targets(override: Override, manifest: Document) -> bool:
@@ -147,16 +86,32 @@ def _targets(override: Override, manifest: Document) -> bool:
     )
 
 
-def _overridden(manifest: Document, override: Override) -> Document:
-    try:
-        # A value that one operation adds, a later one may change in place.
-        operations = copy.deepcopy(list(override.json_patch))
-        patched = jsonpatch.apply_patch(_merged(manifest, override.patch), operations)
-    except _PATCH_ERRORS as error:
-        raise RenderError(f"an override cannot be applied: {str(error)[:200]}") from error
-    if not isinstance(patched, dict):
-        raise RenderError("an override leaves no object")
-    return patched
+class _Patcher:
+    """For one member's manifests. It counts what is copied: each copy may double an object."""
+
+    def __init__(self) -> None:
+        self._copied = 0
+
+    def overridden(self, manifest: Document, override: Override) -> Document:
+        try:
+            patched = copy.deepcopy(_merged(manifest, override.patch))
+            # A value that one operation adds, a later one may change in place.
+            for operation in copy.deepcopy(override.json_patch):
+                if operation.get("op") == "copy":
+                    self._count(
+                        jsonpointer.resolve_pointer(patched, operation.get("from", ""), None)
+                    )
+                patched = jsonpatch.apply_patch(patched, [operation], in_place=True)
+        except _PATCH_ERRORS as error:
+            raise RenderError(f"an override cannot be applied: {str(error)[:200]}") from error
+        if not isinstance(patched, dict):
+            raise RenderError("an override leaves no object")
+        return patched
+
+    def _count(self, value: object) -> None:
+        self._copied += len(msgspec.json.encode(value))
+        if self._copied > PARCEL_BYTES:
+            raise ValueError(f"overrides may copy at most {PARCEL_BYTES:,} bytes")
 
 
 def _merged(value: Any, patch: Any) -> Any:

@@ -1,12 +1,7 @@
 """Puts the hub together and runs it."""
 
 import asyncio
-import fcntl
-import os
-import socket
-import uuid
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -17,7 +12,6 @@ import structlog
 from grpc import StatusCode
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from muster_hub import names
 from muster_hub.bundles.reconciler import Bundles
 from muster_hub.bundles.service import BundleService
 from muster_hub.caches import Caches
@@ -29,8 +23,6 @@ from muster_hub.identity.signer import Signer
 from muster_hub.identity.trust import Trust
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.inventory.inventory import Inventory
-from muster_hub.inventory.stores.sqlite import Sqlite
-from muster_hub.inventory.stores.store import Store
 from muster_hub.link.courier import Courier
 from muster_hub.link.data import Receiver
 from muster_hub.link.gate import Gate

@@ -1,61 +1,21 @@
 """Opens a hub on its data directory or its database."""
 
-import asyncio
 import fcntl
 import os
 import socket
 import uuid
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
-from datetime import timedelta
-from functools import partial
 from pathlib import Path
 
-import grpc
-import structlog
-from grpc import StatusCode
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-
 from muster_hub import names
-from muster_hub.bundles.reconciler import Bundles
-from muster_hub.bundles.service import BundleService
-from muster_hub.caches import Caches
-from muster_hub.config.config_maps import ConfigMaps
-from muster_hub.identity.departures import Departures
-from muster_hub.identity.enrolments import Enrolments
-from muster_hub.identity.invitations import Invitations
-from muster_hub.identity.signer import Signer
-from muster_hub.identity.trust import Trust
-from muster_hub.inventory.errors import InventoryError
+from muster_hub.hub import Hub, Options
 from muster_hub.inventory.inventory import Inventory
 from muster_hub.inventory.stores.sqlite import Sqlite
 from muster_hub.inventory.stores.store import Store
-from muster_hub.link.courier import Courier
-from muster_hub.link.data import Receiver
-from muster_hub.link.gate import Gate
-from muster_hub.link.service import LinkService
-from muster_hub.link.sessions import Sessions
-from muster_hub.link.steward import Steward
-from muster_hub.members.profiles import Profiles
-from muster_hub.members.reconciler import Reconciler
-from muster_hub.queries.service import InventoryService
-from muster_hub.refusal import ParsingInterceptor, Refusal
-from muster_hub.replicas.peers import Peers
-from muster_hub.services.reconciler import Services
 from muster_kube.client import Client
-from muster_kube.errors import ConfigError, first_of
-from muster_kube.lease import Holder, LeaseLost
-from muster_proto.limits import GRPC_OPTIONS, PING_MILLISECONDS
-from muster_proto.link_pb2_grpc import add_LinkServicer_to_server
-from muster_proto.query_pb2_grpc import (
-    add_BundlesServicer_to_server,
-    add_InventoryServicer_to_server,
-    add_ServicesServicer_to_server,
-)
-from muster_proto.version import VERSION
-
-from muster_hub.hub import Hub, Options
+from muster_kube.errors import ConfigError
+from muster_kube.lease import Holder
 
 
 @asynccontextmanager

@@ -4,9 +4,9 @@ from muster_cli.daemons.logged import logged
 from muster_cli.errors import Failure
 from muster_cli.fleet.hub import require_installed
 from muster_hub.hub import Options
-from muster_hub.opening import open_hub
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.metrics import measure
+from muster_hub.opening import open_hub
 from muster_kube.client import Client
 from muster_kube.errors import first_of
 from muster_kube.kubeconfig import Target

@@ -29,5 +29,3 @@ def check_size(kind: str, count: int, size: int) -> None:
             f"the {kind} are over the limit of {OBJECTS_PER_KIND} objects and "
             f"{BYTES_PER_KIND} bytes. Narrow them in the agent config"
         )
-
-

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, func, select, union
 
 from muster_hub.inventory import schema
+from muster_hub.inventory.errors import check_size
 from muster_hub.inventory.scanning import contents
 from muster_hub.inventory.schema import collections, objects, receipts
 from muster_hub.inventory.stores.store import Prepared
-from muster_hub.inventory.errors import check_size
 from muster_proto.digests import digests
 from muster_proto.kinds import DECLARED, Kind, Reported, kind_of
 from muster_proto.names_pb2 import Names

@@ -29,7 +29,6 @@ from muster_hub.inventory.schema import about, collections, members, objects, re
 from muster_hub.inventory.stores.store import Inserting, Prepared
 from muster_proto.digests import bucket_of
 from muster_proto.kinds import key_of, split_key
-from muster_proto.limits import BYTES_PER_KIND, OBJECTS_PER_KIND
 
 _Key = tuple[int, str, str]
 _KEY = objects.c.collection, objects.c.namespace, objects.c.name

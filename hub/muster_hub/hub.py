@@ -51,6 +51,8 @@ log = structlog.get_logger()
 
 _TIDY_SECONDS = 3600
 _DRAIN_SECONDS = 5
+_CUT_OFF_SECONDS = 30
+_YIELD_SECONDS = 1.5
 _SERVER_OPTIONS = (
     *GRPC_OPTIONS,
     ("grpc.so_reuseport", 0),  # Or a second hub would silently share the port.
@@ -179,10 +181,21 @@ class Hub:
     async def _lead_in_turn(self, lease: Holder) -> None:
         while True:
             try:
-                async with lease.holding():
-                    await self._lead()
+                async with lease.holding(), asyncio.TaskGroup() as tasks:
+                    leading = tasks.create_task(self._lead(), name="leading")
+                    await self._until_cut_off()
+                    leading.cancel()
+                log.warning("giving the lease up, for any replica that reaches the database")
+                await asyncio.sleep(_YIELD_SECONDS)
             except* LeaseLost as errors:
                 log.warning("lost the lease", error=str(first_of(errors)))
+
+    async def _until_cut_off(self) -> None:
+        """Without the database, other replicas' members would keep their last status for ever."""
+        down = 0
+        while down < _CUT_OFF_SECONDS:
+            await asyncio.sleep(1)
+            down = 0 if self.inventory.is_up.is_set() else down + 1
 
     async def _lead(self) -> None:
         self._set_leading(True)

@@ -436,6 +436,21 @@ async def test_a_member_that_dies_on_the_follower_is_stale_on_both_replicas(stag
     await stage.far.until("Healthy")
 
 
+async def test_a_member_that_dies_with_its_replica_is_stale_on_the_next_from_the_start(stage):
+    replica = stage.follower
+    replica.process.send_signal(signal.SIGSTOP)  # So that it cannot tell of the member's end.
+    await stage.far.process.kill()
+    await replica.process.kill()
+    try:
+        await replica.start()
+        result = await stage.get(*replica.direct)
+        shown = {(item["member"], item["stale"]) for item in result.json["items"]}
+        assert shown == {(stage.near.name, False), (stage.far.name, True)}
+    finally:
+        stage.far.spawn()
+    await stage.until_current()
+
+
 async def test_a_member_on_the_follower_is_suspended_leaves_and_joins(stage):
     fleet, far = stage.fleet, stage.far
     flips = await stage.near.settled()

@@ -117,7 +117,7 @@ class Simulation:
         )
         bundle = Bundle(metadata=metadata, spec=msgspec.convert(self.spec, BundleSpec))
         fleet = {name: cluster.recipient for name, cluster in self.clusters.items()}
-        planner = Planner(
+        self.planner = planner = Planner(
             bundle=bundle,
             target=self.target,
             number=self.number,

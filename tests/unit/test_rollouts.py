@@ -328,3 +328,15 @@ def test_the_order_to_prune_is_kept_for_a_member_not_heard_from_since_a_restart(
     assert fleet.delete(prune="protected").record.removals == {
         "a-1": Removal(delete=True, everything=True, protected=True)
     }
+
+
+def test_a_follower_sends_only_what_the_record_says_of_the_current_revision():
+    fleet = on_v1(prod={"approval": True}, prune=True)
+    before = fleet.record
+    fleet.push("v2").answer()
+    assert fleet.planner.plan(before, deciding=False).orders == {}
+    assert fleet.planner.plan(fleet.record, deciding=False).orders == fleet.plan.orders
+    waiting = fleet.record
+    assert fleet.approve().sent("v2") == ALL
+    orders = fleet.planner.plan(waiting, deciding=False).orders
+    assert {name for name, order in orders.items() if order.revision is fleet.target} == CANARY

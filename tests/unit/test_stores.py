@@ -191,6 +191,9 @@ async def test_a_session_whose_writes_the_database_has_lost_is_told_so(replicas)
     with pytest.raises(Fenced) as refused:
         await writer.write(seat, update(pod("web")))
     assert not refused.value.by_newer
+    seat.is_vacated = True  # Other replicas must still hear of its end.
+    await writer.write(seat, Announce(b"ended", {}))
+    assert (await writer.read(reader.announced))["east"].presence == b"ended"
 
 
 async def test_one_members_bad_report_changes_nothing_and_fails_no_other(replicas):

@@ -43,6 +43,8 @@ class Planner:
 
     def plan(self, record: Record, *, deciding: bool = True) -> Plan:
         """Unless `deciding`, no member is given or ordered anything that the record lacks."""
+        if not deciding and record.revisions[-1:] != (self.target.id,):
+            return Plan(record)  # One of the two is behind, and would take members back.
         meta, spec = self.bundle.metadata, self.bundle.spec
         chosen = {
             member: stage_of(spec.stages, recipient.labels)

@@ -148,7 +148,12 @@ class Bundles:
 
     async def _store(self, name: str) -> None:
         if not self._leads:
-            self.dispatch.publish(name, self.planned(name, deciding=False).plan.orders)
+            bundle = self._bundles.get(name)
+            is_new = bundle and bundle.metadata.generation != _observed(bundle)
+            # The leader may have sent a new spec that is not in the record yet.
+            is_ahead = bundle and is_new and not bundle.metadata.deletion_timestamp
+            orders = {} if is_ahead else self.planned(name, deciding=False).plan.orders
+            self.dispatch.publish(name, orders)
             return
         bundle = self._bundles.get(name)
         if bundle and not bundle.metadata.deletion_timestamp:

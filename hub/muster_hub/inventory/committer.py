@@ -13,13 +13,14 @@ import tenacity
 
 from muster_hub.inventory.changes import Bulletin, Change
 from muster_hub.inventory.edits import Claim, Edit, Replace, Seat, Update
-from muster_hub.inventory.errors import Outage
+from muster_hub.inventory.errors import InventoryError, Outage
 from muster_hub.inventory.stores.store import Store
 from muster_hub.inventory.writer import KnownTerms, Writer, drop_unused_terms
 from muster_kube.retry import backoff
 from muster_proto.limits import MIB
 
 _EDITS_AT_ONCE = 500
+_BUCKETS_AT_ONCE = 4000  # About 64,000 objects.
 # A commit costs as much as dozens of rows, so while this many members share one, it waits for more.
 _BUSY = 4
 _GATHER_SECONDS = 0.04
@@ -57,6 +58,8 @@ class Committer:
 
     def start(self) -> None:
         self._thread.start()
+        if self._store.is_shared:
+            threading.Thread(target=self._beat, name="inventory-beat", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
@@ -74,24 +77,34 @@ class Committer:
 
     def _run(self) -> None:
         while not self._closed.is_set():
-            jobs = self._gather()
+            if not (jobs := self._gather()):
+                return
             failures = self._commit_each(jobs)
             for job in jobs:
                 if isinstance(job.edit, Replace):
                     job.edit.release()
-            if jobs and not self._closed.is_set():
+            if not self._closed.is_set():
                 self._loop.call_soon_threadsafe(_settle, jobs, failures)
             if _BUSY <= sum(isinstance(job.edit, Update) for job in jobs) < _EDITS_AT_ONCE:
                 self._closed.wait(_GATHER_SECONDS)
 
+    def _beat(self) -> None:
+        """Shows other replicas that this one lives, however long its commits take."""
+        while not self._closed.wait(_BEAT_SECONDS):
+            with (
+                contextlib.suppress(InventoryError),
+                self._store.writing(Bulletin(self._replica, [])),
+            ):
+                pass
+
     def _gather(self) -> list[_Job]:
-        """Empty when it is time to show other replicas that this one lives."""
-        jobs: list[_Job] = []
+        jobs, buckets, job = [], 0, self._jobs.get()
         with contextlib.suppress(queue.Empty):
-            job = self._jobs.get(timeout=_BEAT_SECONDS if self._store.is_shared else None)
             while job:
                 jobs.append(job)
-                job = self._jobs.get_nowait() if len(jobs) < _EDITS_AT_ONCE else None
+                buckets += len(job.edit.wanted) if isinstance(job.edit, Replace) else 0
+                has_room = len(jobs) < _EDITS_AT_ONCE and buckets < _BUCKETS_AT_ONCE
+                job = self._jobs.get_nowait() if has_room else None
         return jobs
 
     def _commit_each(self, jobs: list[_Job]) -> list[Exception | None]:

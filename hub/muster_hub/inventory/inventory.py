@@ -17,7 +17,7 @@ from muster_hub.inventory import finder, reader
 from muster_hub.inventory.changes import Bulletin
 from muster_hub.inventory.committer import Committer
 from muster_hub.inventory.edits import Claim, Edit, Evict, Replace, Seat
-from muster_hub.inventory.errors import Outage
+from muster_hub.inventory.errors import InventoryError, Outage
 from muster_hub.inventory.exports import CONCERNED, News, news_of
 from muster_hub.inventory.feed import Feed
 from muster_hub.inventory.search import Search
@@ -88,7 +88,10 @@ class Inventory:
 
     def claim(self, seat: Seat, presence: bytes | None = None) -> None:
         """If it fails, so does the session's next write."""
-        self._committer.submit(seat, Claim(presence), None)
+        self.write_soon(seat, Claim(presence))
+
+    def write_soon(self, seat: Seat, edit: Edit) -> None:
+        self._committer.submit(seat, edit, None)
 
     def write(self, seat: Seat, edit: Edit) -> asyncio.Future[None]:
         """Edits are applied in the order of the calls. One waits for a database that is away."""
@@ -98,8 +101,13 @@ class Inventory:
         return done
 
     async def forget(self, member: str, *, but: str = "") -> None:
-        """Forgets what any cluster has reported under this name, `but` the one of this ID."""
-        await self.write(Seat(member, but), Evict())
+        """Forgets what any cluster has reported under this name, `but` the one of this ID.
+
+        A database that is away or failing holds nothing up: the edit waits, or tidying does it.
+        """
+        forgotten = self.write(Seat(member, but), Evict())
+        with contextlib.suppress(TimeoutError, InventoryError):
+            await asyncio.wait_for(forgotten, _BRIEF_OUTAGE_SECONDS * self.is_up.is_set())
 
     async def tidy(self) -> None:
         await asyncio.to_thread(self._committer.tidy)

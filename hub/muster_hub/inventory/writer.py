@@ -178,11 +178,13 @@ class Writer:
             return Fenced(by_newer=is_later and bool(standing.session))
         # Any other version means a database that was restored, or a commit whose answer was lost.
         in_step = standing.version == seat.version or seat.session in self._claimed
-        return None if in_step else Fenced(by_newer=False)
+        is_farewell = seat.is_vacated and isinstance(edit, Announce)
+        return None if in_step or is_farewell else Fenced(by_newer=False)
 
     def _apply(self, seat: Seat, edit: Edit) -> Change:
         member, standing = seat.member, self._standings.get(seat.member)
-        is_other = standing is not None and standing.cluster_id != seat.cluster_id
+        is_unchecked = isinstance(edit, Claim) or not seat.session
+        is_other = is_unchecked and standing is not None and standing.cluster_id != seat.cluster_id
         if standing is None or (isinstance(edit, Evict) and not is_other):
             return Change(member, 0)
         change = Change(member, standing.version + 1)

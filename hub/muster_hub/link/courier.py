@@ -58,6 +58,8 @@ class Courier:
         self._sessions = sessions
         self._routes: dict[str, _Route] = {}
         self._joined: set[str] = set()
+        self.sees_elsewhere: Callable[[], bool] = lambda: True
+        """Whether the receipts that other replicas get are reaching this one."""
         self.senders: list[Sender] = []
         self.receipts: dict[str, dict[str, Receipt]] = {}
         """By member, then name. A member that is away keeps its last ones."""
@@ -87,7 +89,7 @@ class Courier:
         return member in self._joined
 
     def reaches(self, member: str) -> bool:
-        presence = self._sessions.get(member)
+        presence = (self._sessions.get if self.sees_elsewhere() else self._sessions.here)(member)
         return presence is not None and presence.is_delivering and member in self._joined
 
     def is_sending(self, member: str, name: str) -> bool:

@@ -3,6 +3,7 @@
 A snapshot becomes an edit only when its End has arrived, so the inventory never shows part of one.
 """
 
+import contextlib
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -48,7 +49,8 @@ class _Snapshot:
 
     def close(self) -> None:
         if self.chunks:
-            self.chunks.close()
+            with contextlib.suppress(OSError):  # On a full disk, it tries to flush once more.
+                self.chunks.close()
 
 
 class Intake:

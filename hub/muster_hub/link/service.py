@@ -1,6 +1,7 @@
 """The gRPC service that member agents call."""
 
 import asyncio
+import contextlib
 import math
 import re
 import time
@@ -120,8 +121,12 @@ class LinkService:
     ) -> link.Closed:
         async with answering(context):
             session = self._join(context, "data")
+            await context.send_initial_metadata(())
             paces = self._paces(session.issued.key)
             await _serve(session, self._receiver.run(session, reports, paces))
+        # To return would send a message too, and gRPC logs a traceback if the agent has gone.
+        with contextlib.suppress(grpc.aio.InternalError):
+            await context.abort(context.code(), context.details())
         return link.Closed()
 
     async def Deliver(

@@ -3,7 +3,10 @@
 import asyncio
 from collections.abc import Iterable
 
-from muster_hub.inventory.edits import Announce
+import msgspec
+from msgspec.structs import replace
+
+from muster_hub.inventory.edits import Announce, Seat
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.inventory.inventory import Inventory
 from muster_hub.link.courier import Courier
@@ -25,6 +28,12 @@ class Announcer:
     def claim(self, session: Session) -> None:
         self._inventory.claim(session.seat, notices.encode(session, self._inventory.replica))
         session.ended.add_done_callback(lambda _: self._owe(session, ()))
+
+    def disown(self, member: str, notice: notices.Notice) -> None:
+        """For a session that has ended, and that a restored database shows as live."""
+        seat = Seat(member, "", notice.session, is_vacated=True)
+        ended = replace(notice, ended=("UNAVAILABLE", "the database was restored"))
+        self._inventory.write_soon(seat, Announce(msgspec.msgpack.encode(ended), {}))
 
     def announce_all(self) -> None:
         """This also finds the sessions whose writes the database has lost."""

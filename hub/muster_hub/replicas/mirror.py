@@ -17,7 +17,7 @@ from muster_hub.link.sessions import Sessions, superseded
 from muster_hub.replicas.notices import Notice
 from muster_kube.queue import WorkQueue
 
-# Well over the longest commit, during which a replica sends nothing.
+_FIRST_BEAT_SECONDS = 2.0
 _SILENT_SECONDS = 10.0
 _LONGEST_TICK_SECONDS = 1.5
 
@@ -30,20 +30,34 @@ class Mirror:
         courier: Courier,
         *,
         on_objects: Callable[[str], None],
+        disown: Callable[[str, Notice], None],
     ) -> None:
         self._inventory = inventory
         self._sessions = sessions
         self._courier = courier
         self._on_objects = on_objects
+        self._disown = disown
         self._notices: dict[str, Notice] = {}
         self._silences: dict[str, float] = {}  # By replica, for those that are taken to live.
         self._ticked = time.monotonic()
         self._held_back: list[Change] | None = []
         self._versions: dict[str, int] = {}
         self._reloads = 0
-        self.loaded = asyncio.Event()
+        self._loaded = asyncio.Event()
         self.queue = WorkQueue("mirror", self._load)
         inventory.on_bulletin = self._hear
+
+    @property
+    def is_current(self) -> bool:
+        return self._inventory.is_up.is_set() and self._held_back is None
+
+    async def wait_known(self) -> None:
+        """A notice counts once its replica is heard, and a live one is within a beat or two."""
+        await self._loaded.wait()
+        deadline = time.monotonic() + _FIRST_BEAT_SECONDS
+        replicas = {notice.replica for notice in self._notices.values() if not notice.ended}
+        while replicas - self._silences.keys() and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
 
     def reload(self) -> None:
         self._held_back, self._reloads = [], self._reloads + 1
@@ -63,8 +77,10 @@ class Mirror:
             self._show(member, None)
         for member, (_version, presence, receipts) in found.items():
             notice = Notice.decode(presence) if presence else None
-            if notice and not notice.ended:
-                self._silences[notice.replica] = 0
+            if notice and not notice.ended and notice.replica == self._inventory.replica:
+                session = self._sessions.here(member)
+                if session is None or session.id != notice.session:
+                    self._disown(member, notice)
             self._show(member, notice)
             if receipts is not None:
                 self._courier.mirror(member, receipts, is_whole=True)
@@ -72,7 +88,9 @@ class Mirror:
         held_back, self._held_back = self._held_back, None
         for change in held_back:
             self._take(change)
-        self.loaded.set()
+        self._loaded.set()
+        for member in self._notices:
+            self._courier.tell(member, None)
 
     def _hear(self, bulletin: Bulletin) -> None:
         if bulletin.replica == self._inventory.replica:
@@ -110,7 +128,7 @@ class Mirror:
         self._show(member, notice)
         if notice.replica != self._inventory.replica:
             self._courier.mirror(member, told.receipts, is_whole=told.is_whole)
-            if before and before.is_delivering and not notice.is_delivering:
+            if before and before.is_delivering and (notice.ended or not notice.is_delivering):
                 self._courier.tell(member, None)
 
     def _show_all_of(self, replica: str) -> None:

@@ -23,7 +23,10 @@ class Peers:
         self._inventory = inventory
         if inventory.is_shared:
             self._announcer = Announcer(inventory, sessions, courier)
-            self._mirror = Mirror(inventory, sessions, courier, on_objects=on_objects)
+            self._mirror = Mirror(
+                inventory, sessions, courier, on_objects=on_objects, disown=self._announcer.disown
+            )
+            courier.sees_elsewhere = lambda: self._mirror.is_current
 
     def claim(self, session: Session) -> None:
         """Fences the member's older sessions, wherever they are."""
@@ -43,7 +46,7 @@ class Peers:
 
     async def wait_known(self) -> None:
         if self._inventory.is_shared:
-            await self._mirror.loaded.wait()
+            await self._mirror.wait_known()
 
     async def run(self) -> None:
         if self._inventory.is_shared:

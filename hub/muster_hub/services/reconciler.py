@@ -4,6 +4,7 @@ News only says what to read again. All that one pass has read takes effect at on
 never sees a member as heard from before its exports count.
 """
 
+import asyncio
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -28,6 +29,7 @@ from muster_proto.kinds import split_key
 from muster_proto.services import is_service
 
 _NOTHING = Merged()
+_DOUBT_SECONDS = 3.0
 
 
 @dataclass
@@ -63,6 +65,7 @@ class Services:
         self._sessions = sessions
         # What is stored of any other member may be from long before this hub started.
         self._confirmed: set[str] = set()
+        self._doubting: asyncio.Handle | None = None
         self._offers: dict[str, dict[str, Offer]] = {}  # By key, then member.
         self._named_by: defaultdict[str, set[str]] = defaultdict(set)  # Importers, by exporter.
         self.outlines: dict[str, Outline] = {}
@@ -76,8 +79,20 @@ class Services:
         self.queue.add("")
 
     def reload(self) -> None:
+        """The database may have gone back in time, which ends its sessions in a moment."""
         self._owed.everyone = True
         self.queue.add("")
+        if self._confirmed or self._doubting:
+            self._confirmed.clear()
+            self._owed.synced.clear()
+            if self._doubting:
+                self._doubting.cancel()
+            self._doubting = asyncio.get_running_loop().call_later(_DOUBT_SECONDS, self._confirm)
+
+    def _confirm(self) -> None:
+        self._doubting = None
+        for session in self._sessions.everywhere():
+            self._notice(session.member)
 
     def imports(self, member: str, key: str) -> bool:
         outline = self.outlines.get(member)
@@ -116,13 +131,12 @@ class Services:
         return member in self._confirmed and member in self.outlines
 
     def _notice(self, member: str) -> None:
-        """The news of a sync comes before this, so the pass that takes this in has read it."""
         session = self._sessions.get(member)
-        if member in self._confirmed or session is None or session.scope is None:
+        if member in self._confirmed or self._doubting or session is None or session.scope is None:
             return
         if session.committed >= session.scope & CONCERNED:
             self._owed.synced.add(member)
-            self.queue.add("")
+            self._hear(News(member, outline=True, everything=True))
 
     def _hear(self, news: News) -> None:
         self._owed.news.append(news)
@@ -201,7 +215,7 @@ class Services:
         changed = [key for key in keys if self._merge(key)]
         for member in self.outlines if changed else ():
             self._courier.consider(member, changed)
-        self._confirmed |= owed.synced
+        self._confirmed |= set() if self._doubting else owed.synced
         sources = {*owed.contacts, *owed.synced, *read.outlines}
         named = [self._named_by.pop(source, set()) for source in (sources and sources | {""})]
         for importer in owed.synced.union(*named):

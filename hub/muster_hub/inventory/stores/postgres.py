@@ -30,8 +30,7 @@ log = structlog.get_logger()
 _CHANNEL = f"muster_{FORMAT}"
 _PAYLOAD_LENGTH = 7900  # A notification holds less than 8,000 bytes.
 _PREPARING_LOCK = 0x6D7573746572
-# The replica's own bulletins come every second, unless a long commit is in their way.
-_SILENT_SECONDS = 30
+_SILENT_SECONDS = 15  # The replica's own bulletins come every second.
 _DEFAULTS = {
     "application_name": "muster-hub",
     "connect_timeout": "5",
@@ -65,12 +64,17 @@ class Postgres(Store):
         if _spills_password(url, ports=str(given.get("port", ""))):
             raise InventoryError(_MALFORMED)
         self._conninfo = conninfo.make_conninfo(**(_DEFAULTS | given))  # type: ignore[arg-type]
-        self._engine = sqlalchemy.create_engine(
-            "postgresql+psycopg://",
-            creator=self._connect,
-            paramstyle="format",
-            pool_pre_ping=True,
-            max_overflow=-1,
+        # Apart, so that many queries at once cannot leave the writer without a connection.
+        self._readers, self._writers = (
+            sqlalchemy.create_engine(
+                "postgresql+psycopg://",
+                creator=self._connect,
+                paramstyle="format",
+                pool_pre_ping=True,
+                pool_size=3,
+                max_overflow=-1,
+            )
+            for _ in range(2)
         )
         self._closed = threading.Event()
         self._preparing = threading.Lock()
@@ -88,14 +92,15 @@ class Postgres(Store):
 
     def close(self) -> None:
         self._closed.set()
-        self._engine.dispose()
+        self._readers.dispose()
+        self._writers.dispose()
 
     def reading(self) -> AbstractContextManager[Connection]:
-        return self._transaction(_READING)
+        return self._transaction(self._readers, _READING)
 
     @contextmanager
     def writing(self, bulletin: Bulletin) -> Iterator[Connection]:
-        with self._transaction(_WRITING) as db:
+        with self._transaction(self._writers, _WRITING) as db:
             yield db
             text = base64.b64encode(zlib.compress(msgspec.msgpack.encode(bulletin), 1)).decode()
             starts = range(0, len(text), _PAYLOAD_LENGTH)
@@ -106,9 +111,9 @@ class Postgres(Store):
             db.exec_driver_sql("SELECT pg_notify(%s, %s)", [(_CHANNEL, part) for part in parts])
 
     @contextmanager
-    def _transaction(self, first: str) -> Iterator[Connection]:
+    def _transaction(self, engine: sqlalchemy.Engine, first: str) -> Iterator[Connection]:
         try:
-            with self._engine.begin() as db:
+            with engine.begin() as db:
                 db.exec_driver_sql(first)
                 if db.scalar(select(about.c.epoch)) == self._epoch:
                     yield db
@@ -122,7 +127,7 @@ class Postgres(Store):
     def _prepare(self) -> None:
         with self._preparing:
             try:
-                with self._engine.begin() as db:
+                with self._writers.begin() as db:
                     db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_PREPARING_LOCK})")
                     prepare(
                         db,
@@ -140,7 +145,7 @@ class Postgres(Store):
     def _failure(self, error: DBAPIError) -> InventoryError:
         state, cause = getattr(error.orig, "sqlstate", None), str(error.orig).partition("\n")[0]
         if state == errors.ReadOnlySqlTransaction.sqlstate:
-            self._engine.dispose()  # New connections may reach the new primary.
+            self._writers.dispose()  # New connections may reach the new primary.
         lost = isinstance(error.orig, psycopg.OperationalError | psycopg.InterfaceError)
         if state.startswith(_PASSING) if state else lost:
             return Outage(f"the database is away: {cause}")
@@ -164,7 +169,7 @@ class Postgres(Store):
             is_up = False
 
         for attempt in tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(psycopg.Error),
+            retry=tenacity.retry_if_exception_type(Exception),
             wait=lambda attempt: backoff(attempt, cap=1),
             before_sleep=lost,
             stop=tenacity.stop_when_event_set(self._closed),

@@ -1,12 +1,7 @@
 """Puts the hub together and runs it."""
 
 import asyncio
-import fcntl
-import os
-import socket
-import uuid
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -17,7 +12,6 @@ import structlog
 from grpc import StatusCode
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from muster_hub import names
 from muster_hub.bundles.reconciler import Bundles
 from muster_hub.bundles.service import BundleService
 from muster_hub.caches import Caches
@@ -29,8 +23,6 @@ from muster_hub.identity.signer import Signer
 from muster_hub.identity.trust import Trust
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.inventory.inventory import Inventory
-from muster_hub.inventory.stores.sqlite import Sqlite
-from muster_hub.inventory.stores.store import Store
 from muster_hub.link.courier import Courier
 from muster_hub.link.data import Receiver
 from muster_hub.link.gate import Gate
@@ -40,7 +32,7 @@ from muster_hub.link.steward import Steward
 from muster_hub.members.profiles import Profiles
 from muster_hub.members.reconciler import Reconciler
 from muster_hub.queries.service import InventoryService
-from muster_hub.refusal import ParsingInterceptor, Refusal
+from muster_hub.refusal import STOPPING, ParsingInterceptor, Refusal
 from muster_hub.replicas.peers import Peers
 from muster_hub.services.reconciler import Services
 from muster_kube.client import Client
@@ -59,12 +51,16 @@ log = structlog.get_logger()
 
 _TIDY_SECONDS = 3600
 _DRAIN_SECONDS = 5
+_CUT_OFF_SECONDS = 30
+_YIELD_SECONDS = 1.5
 _SERVER_OPTIONS = (
     *GRPC_OPTIONS,
     ("grpc.so_reuseport", 0),  # Or a second hub would silently share the port.
     ("grpc.keepalive_time_ms", 6 * PING_MILLISECONDS),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", PING_MILLISECONDS // 2),
+    # A connection keeps a buffer as large as its largest read, which is 350 kB after a snapshot.
+    ("grpc.experimental.tcp_max_read_buffer_size", 8192),
     ("grpc.max_concurrent_streams", 16),
     ("grpc.max_connection_idle_ms", 60_000),
 )
@@ -172,6 +168,7 @@ class Hub:
                 tasks.create_task(lead(), name="leader")
                 await self.trust.ready.wait()
                 await self._start(server)
+                tasks.create_task(self.receiver.excuse_waiting(), name="waiting")
                 tasks.create_task(self._steward.queue.run(), name="sessions")
                 tasks.create_task(self._bundles.sending.run(), name="bundles")
                 tasks.create_task(self._bundles.storing.run(), name="bundle records")
@@ -184,10 +181,21 @@ class Hub:
     async def _lead_in_turn(self, lease: Holder) -> None:
         while True:
             try:
-                async with lease.holding():
-                    await self._lead()
+                async with lease.holding(), asyncio.TaskGroup() as tasks:
+                    leading = tasks.create_task(self._lead(), name="leading")
+                    await self._until_cut_off()
+                    leading.cancel()
+                log.warning("giving the lease up, for any replica that reaches the database")
+                await asyncio.sleep(_YIELD_SECONDS)
             except* LeaseLost as errors:
                 log.warning("lost the lease", error=str(first_of(errors)))
+
+    async def _until_cut_off(self) -> None:
+        """Without the database, other replicas' members would keep their last status for ever."""
+        down = 0
+        while down < _CUT_OFF_SECONDS:
+            await asyncio.sleep(1)
+            down = 0 if self.inventory.is_up.is_set() else down + 1
 
     async def _lead(self) -> None:
         self._set_leading(True)
@@ -213,7 +221,7 @@ class Hub:
         await asyncio.sleep(0)
         self.queries.end_watches()
         for session in self.sessions:
-            session.end(Refusal(StatusCode.UNAVAILABLE, "the hub is stopping"))
+            session.end(Refusal(StatusCode.UNAVAILABLE, STOPPING))
         await stopping
 
     async def _start(self, server: grpc.aio.Server) -> None:
@@ -260,44 +268,3 @@ class Hub:
                 await self.inventory.tidy()
             except InventoryError as error:
                 log.warning("cannot tidy the inventory", error=str(error))
-
-
-@asynccontextmanager
-async def open_hub(client: Client, options: Options) -> AsyncIterator[tuple[Hub, Holder]]:
-    """A hub on its database, and the way to its Lease."""
-    async with AsyncExitStack() as stack:
-        store: Store
-        if options.database_url:
-            from muster_hub.inventory.stores.postgres import Postgres
-
-            identity = f"{socket.gethostname()}_{uuid.uuid4().hex}"
-            store = Postgres(options.database_url)
-        else:
-            identity = stack.enter_context(_owning(options.data_dir))
-            store = Sqlite(options.data_dir / "inventory.db")
-        inventory = await stack.enter_async_context(Inventory(store))
-        lease = Holder(client, name=names.LEASE, namespace=names.NAMESPACE, identity=identity)
-        yield Hub(client, inventory, options), lease
-
-
-@contextmanager
-def _owning(data_dir: Path) -> Iterator[str]:
-    """Locks the directory, and gives the identity that goes with it.
-
-    The lock proves that the last hub to use it is dead, so a restart need not wait out the Lease.
-    """
-    try:
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        file = (data_dir / "lock").open("a+")
-    except OSError as error:
-        raise ConfigError(f"cannot use {data_dir}: {error.strerror}. Pass --data-dir") from error
-    with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise ConfigError(f"another hub is using {data_dir}. Stop it first") from error
-        file.seek(0)
-        if not (token := file.read()):
-            print(token := uuid.uuid4().hex, end="", file=file, flush=True)
-        # The host and the inode tell a copy of the directory from the original.
-        yield f"{socket.gethostname()}_{token}_{os.fstat(file.fileno()).st_ino}"

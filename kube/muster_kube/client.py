@@ -10,20 +10,29 @@ from typing import Any, Generic, Self, TypeVar
 import aiohttp
 import msgspec
 import tenacity
-from google.protobuf.message import DecodeError
 
 from muster_kube import credentials
-from muster_kube.errors import ApiError, Unreachable, has_code
+from muster_kube.errors import (
+    ApiError,
+    ConfigError,
+    KubeError,
+    Unreachable,
+    Untrusted,
+    has_code,
+    ignoring,
+)
 from muster_kube.kubeconfig import Target
 from muster_kube.resource import Manifest, Metadata, Model, Object, Resource
 from muster_kube.retry import backoff
-from muster_kube.wire import JSON, error_from_status
+from muster_kube.wire import JSON, UNREADABLE, error_from_status
 from muster_proto.version import VERSION
 
 T = TypeVar("T", bound=Object)
 M = TypeVar("M")
 
 FIELD_MANAGER = "muster"
+# An apply at this resourceVersion creates an absent object, and conflicts with any that exists.
+ONLY_IF_ABSENT = "1"
 REQUEST_SECONDS = 30.0
 _CONNECT_SECONDS = 10.0
 _THROTTLED_ATTEMPTS = 5
@@ -49,7 +58,7 @@ class Client:
 
     async def __aenter__(self) -> Self:
         self.context = self.target.resolve()
-        self._credentials = await asyncio.to_thread(credentials.load, self.context)
+        self._credentials = await credentials.load(self.context)
         self._http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),  # Watches must never starve other requests.
             # On a cluster's network, gzip costs both ends more than the bytes that it saves.
@@ -67,12 +76,9 @@ class Client:
 
     async def fetch(self, model: type[M], path: str) -> M | None:
         """`None` means that the server said it does not exist."""
-        try:
+        with ignoring(HTTPStatus.NOT_FOUND):
             return await self._call(model, "GET", path)
-        except ApiError as error:
-            if error.code == HTTPStatus.NOT_FOUND:
-                return None
-            raise
+        return None
 
     async def list(
         self, model: type[T], namespace: str = "", *, labels: str = "", fields: str = ""
@@ -127,13 +133,10 @@ class Client:
     ) -> bool:
         """Returns whether it existed. With `only`, any other version of it is a conflict."""
         options = {"preconditions": {"resourceVersion": only.resource_version}} if only else None
-        try:
+        with ignoring(HTTPStatus.NOT_FOUND):
             await self.request("DELETE", resource.path(namespace, name), body=options)
-        except ApiError as error:
-            if error.code == HTTPStatus.NOT_FOUND:
-                return False
-            raise
-        return True
+            return True
+        return False
 
     async def version(self, *, timeout: float = REQUEST_SECONDS) -> str:
         return (await self._call(_Version, "GET", "/version", timeout=timeout)).git_version
@@ -208,10 +211,13 @@ class Client:
             yield
         except TimeoutError as error:
             raise Unreachable(f"the API server at {server} did not answer in time") from error
+        except aiohttp.ClientConnectorCertificateError as error:
+            why = str(getattr(error.certificate_error, "verify_message", error)).rstrip(".")
+            raise Untrusted(f"cannot verify the certificate of {server}: {why}") from error
         except (aiohttp.ClientError, OSError) as error:
-            cause = getattr(error, "certificate_error", None) or getattr(error, "os_error", error)
+            cause = getattr(error, "os_error", error)
             raise Unreachable(f"cannot reach the API server at {server}: {cause}") from error
-        except (msgspec.DecodeError, DecodeError, asyncio.IncompleteReadError) as error:
+        except (*UNREADABLE, asyncio.IncompleteReadError) as error:
             raise Unreachable(f"cannot read the answer from {server}: {error}") from error
 
     async def _reload(self, stale: credentials.Credentials) -> credentials.Credentials:
@@ -220,14 +226,17 @@ class Client:
                 # Stay with this context, even if the file's current-context has moved on.
                 name = None if self.context.name == "in-cluster" else self.context.name
                 context = Target(self.target.kubeconfig, name).resolve()
-                self._credentials = await asyncio.to_thread(credentials.load, context)
+                self._credentials = await credentials.load(context)
             return self._credentials
 
 
-async def _failure(response: aiohttp.ClientResponse) -> ApiError:
+async def _failure(response: aiohttp.ClientResponse) -> KubeError:
+    body = await response.read()
+    if body.startswith(b"Client sent an HTTP request to an HTTPS server"):
+        return ConfigError(f"{response.url.origin()} expects https://. Correct the kubeconfig")
     try:
-        message = str(error_from_status(await response.read()))
-    except (msgspec.DecodeError, DecodeError):  # A proxy's own page, for example.
+        message = str(error_from_status(body))
+    except UNREADABLE:  # A proxy's own page, for example.
         message = ""
     retry_after = response.headers.get("Retry-After", "")
     return ApiError(

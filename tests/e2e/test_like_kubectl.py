@@ -289,7 +289,7 @@ async def client(cluster):
 
 
 @pytest.fixture(scope="module")
-async def reported(client):
+async def reported(recent_kubernetes, client):
     """For each kind, the samples by name, as an agent would report them."""
     async with AsyncExitStack() as cleanup:
         named = {"metadata": {"name": NAME}}

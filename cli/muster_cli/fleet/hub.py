@@ -1,34 +1,48 @@
 """What the hub cluster's API says about the hub and its members."""
 
+import asyncio
+import time
 from http import HTTPStatus
 
+from muster_cli import progress
 from muster_cli.errors import Failure
 from muster_hub import names
 from muster_hub.api import MemberCluster
 from muster_hub.info import Info
 from muster_kube.client import Client
-from muster_kube.errors import ApiError
+from muster_kube.errors import ApiError, ignoring
 from muster_kube.lease import is_held
 from muster_kube.models import ConfigMap
 
 HUB_DOWN = (
-    "the hub is not running (its Lease has expired). "
-    f"Start it, or see why with: kubectl -n {names.NAMESPACE} logs deployment/muster-hub"
+    "the hub is not running (nothing holds its Lease). Start it if it is external, "
+    f"or see why with: kubectl -n {names.NAMESPACE} logs deployment/muster-hub"
 )
 
 
 async def is_installed(client: Client) -> bool:
-    try:
+    with ignoring(HTTPStatus.NOT_FOUND):
         await client.request("GET", MemberCluster.resource.path(), params={"limit": "1"})
+        return True
+    return False
+
+
+async def kubernetes_version(client: Client) -> str:
+    """Also tells a cluster that lacks something from a URL at which everything is absent."""
+    try:
+        return await client.version()
     except ApiError as error:
-        if error.code == HTTPStatus.NOT_FOUND:
-            return False
-        raise
-    return True
+        if error.code != HTTPStatus.NOT_FOUND:
+            raise
+        server = client.context.cluster["server"]
+        raise Failure(
+            f"there is no Kubernetes API at {server}. Correct the server in the kubeconfig"
+        ) from error
 
 
 async def require_installed(client: Client) -> None:
     if not await is_installed(client):
+        await kubernetes_version(client)
         raise Failure(
             f"Muster is not installed on {client.context.name}. "
             "Pass the hub's --context, or run: muster hub install"
@@ -62,6 +76,22 @@ async def require_info(client: Client, *, address: bool = True) -> Info:
             "or give it one with: muster hub install --address HOST:PORT"
         )
     return info
+
+
+async def await_first_start(client: Client, *, timeout: float) -> None:
+    """A new hub's pod and load balancer take a while. `require_info` says what is still missing."""
+
+    async def has_started() -> bool:
+        info = await read_info(client)
+        return bool(info and info.addresses)
+
+    if await has_started():
+        return
+    await require_installed(client)
+    progress.note("Waiting for the hub to start and to have an address. See why with: muster check")
+    until = time.monotonic() + timeout
+    while time.monotonic() < until and not await has_started():
+        await asyncio.sleep(0.5)
 
 
 async def require_member(client: Client, name: str) -> MemberCluster:

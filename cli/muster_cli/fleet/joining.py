@@ -24,7 +24,7 @@ from muster_kube.kubeconfig import Target
 from muster_kube.models import Secret, cluster_id
 from muster_kube.resource import Metadata
 from muster_member import names
-from muster_member.identity import Membership
+from muster_member.identity.record import Membership
 from muster_member.standing import Reason, Standing
 from muster_proto.invitation import MAX_BYTES, SECRET_KEY, InvalidInvitation, Invitation
 
@@ -46,6 +46,8 @@ async def join(
 ) -> None:
     async with Client(target) as hub_client, Client(plan.member) as client:
         with _step("check the hub"):
+            if plan.timeout is not None:
+                await hub.await_first_start(hub_client, timeout=plan.timeout)
             info = await hub.require_info(hub_client)
             members = await hub_client.list(MemberCluster)
         with _step(f"check {client.context.name}"):

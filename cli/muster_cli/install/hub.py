@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from muster_cli import progress
 from muster_cli.deadlines import deadline
 from muster_cli.errors import Failure, Usage
-from muster_cli.fleet.hub import is_installed
+from muster_cli.fleet.hub import is_installed, kubernetes_version
 from muster_cli.install import credentials
 from muster_cli.install.installation import Installation, Options, only
 from muster_cli.output.writers import write_manifests
@@ -22,7 +22,9 @@ from muster_hub.api import MemberCluster
 from muster_hub.bundles.api import Bundle
 from muster_hub.identity.record import SECRET_TYPE, Record
 from muster_hub.info import Settings
+from muster_hub.wording import some
 from muster_kube.client import Client
+from muster_kube.discovery import Kinds
 from muster_kube.kubeconfig import Target
 from muster_kube.lease import Lease
 from muster_kube.models import ConfigMap, Namespace, Secret
@@ -115,6 +117,7 @@ async def install(
         options = _annotated(HUB.changed(await HUB.installed(client), changes), annotations)
         credentials.check_destination(kubeconfig, account=HUB.account, image=options.image)
         manifests = render(options)
+        await _check_serves(client, only(manifests, "ValidatingAdmissionPolicy"))
         if options.image and options.database_secret:
             await _check_database_secret(client, options.database_secret, options.database_key)
         await HUB.apply(client, manifests)
@@ -133,6 +136,15 @@ async def install(
         progress.warn("Members cannot find the hub until you run this again with --address")
     else:
         progress.note("See whether it is up with: muster check")
+
+
+async def _check_serves(client: Client, policy: dict[str, Any]) -> None:
+    """First, or the hub would get its rights without the policy that confines them."""
+    if not await Kinds(client).find(policy["apiVersion"], policy["kind"]):
+        raise Failure(
+            f"{client.context.name} (Kubernetes {await kubernetes_version(client)}) does not serve "
+            f"{policy['kind']} v1. Install the hub on Kubernetes 1.30 or later"
+        )
 
 
 async def _check_database_secret(client: Client, name: str, key: str) -> None:
@@ -160,10 +172,10 @@ async def uninstall(target: Target) -> None:
         installed = await is_installed(client)
         members = await client.list(MemberCluster) if installed else []
         if members:
-            listed = _sample([member.metadata.name for member in members])
+            listed = some([member.metadata.name for member in members], at_most=5)
             raise Failure(f"the fleet still has {listed}. Remove each with: muster leave NAME")
         if installed and (bundles := await client.list(Bundle)):
-            listed = _sample([bundle.metadata.name for bundle in bundles])
+            listed = some([bundle.metadata.name for bundle in bundles], at_most=5)
             raise Failure(
                 f"the hub still has {listed}. Remove each with: muster bundle delete NAME"
             )
@@ -174,7 +186,7 @@ async def uninstall(target: Target) -> None:
         ]
         if retained := [record.member for record in records if record.holder]:
             raise Failure(
-                f"the hub has retained the enrolment of {_sample(retained)}. "
+                f"the hub has retained the enrolment of {some(retained, at_most=5)}. "
                 "End each with: muster leave NAME --revoke"
             )
         state = [
@@ -206,8 +218,3 @@ def _annotated(options: HubOptions, edits: Mapping[str, str | None]) -> HubOptio
     merged = {**options.service_annotations, **edits}
     kept = {key: value for key, value in merged.items() if value is not None}
     return replace(options, service_annotations=kept)
-
-
-def _sample(members: list[str]) -> str:
-    more = f" and {len(members) - 5} more" if len(members) > 5 else ""
-    return ", ".join(members[:5]) + more

@@ -17,7 +17,7 @@ from muster_hub.inventory import finder, reader
 from muster_hub.inventory.changes import Bulletin
 from muster_hub.inventory.committer import Committer
 from muster_hub.inventory.edits import Claim, Edit, Evict, Replace, Seat
-from muster_hub.inventory.errors import Outage
+from muster_hub.inventory.errors import InventoryError, Outage
 from muster_hub.inventory.exports import CONCERNED, News, news_of
 from muster_hub.inventory.feed import Feed
 from muster_hub.inventory.search import Search
@@ -32,8 +32,6 @@ Batch = tuple[str, list[bytes]]
 
 _READERS = 2
 _BRIEF_OUTAGE_SECONDS = 10
-# Neither of these passes by itself, and a failed connection has no code that tells them apart.
-_MISCONFIGURED = ("authentication", "password", "does not exist", "pg_hba")
 
 
 class Inventory:
@@ -72,15 +70,12 @@ class Inventory:
     async def open(self) -> None:
         """Waits for a database that is away."""
 
-        def may_pass(error: BaseException) -> bool:
-            return isinstance(error, Outage) and not any(t in str(error) for t in _MISCONFIGURED)
-
         def tell(attempt: tenacity.RetryCallState) -> None:
             if attempt.outcome and attempt.attempt_number % 30 == 1:
                 log.warning("waiting for the database", error=str(attempt.outcome.exception()))
 
         await tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(may_pass),
+            retry=tenacity.retry_if_exception_type(Outage),
             wait=lambda attempt: backoff(attempt, cap=1),
             before_sleep=tell,
         )(asyncio.to_thread, self._store.open)
@@ -93,7 +88,10 @@ class Inventory:
 
     def claim(self, seat: Seat, presence: bytes | None = None) -> None:
         """If it fails, so does the session's next write."""
-        self._committer.submit(seat, Claim(presence), None)
+        self.write_soon(seat, Claim(presence))
+
+    def write_soon(self, seat: Seat, edit: Edit) -> None:
+        self._committer.submit(seat, edit, None)
 
     def write(self, seat: Seat, edit: Edit) -> asyncio.Future[None]:
         """Edits are applied in the order of the calls. One waits for a database that is away."""
@@ -103,8 +101,13 @@ class Inventory:
         return done
 
     async def forget(self, member: str, *, but: str = "") -> None:
-        """Forgets what any cluster has reported under this name, `but` the one of this ID."""
-        await self.write(Seat(member, but), Evict())
+        """Forgets what any cluster has reported under this name, `but` the one of this ID.
+
+        A database that is away or failing holds nothing up: the edit waits, or tidying does it.
+        """
+        forgotten = self.write(Seat(member, but), Evict())
+        with contextlib.suppress(TimeoutError, InventoryError):
+            await asyncio.wait_for(forgotten, _BRIEF_OUTAGE_SECONDS * self.is_up.is_set())
 
     async def tidy(self) -> None:
         await asyncio.to_thread(self._committer.tidy)

@@ -20,15 +20,15 @@ from sqlalchemy import (
     update,
 )
 
+from muster_hub.inventory import scanning
 from muster_hub.inventory.changes import Change, Difference
 from muster_hub.inventory.edits import Announce, Claim, Edit, Evict, Replace, Retain, Seat, Update
-from muster_hub.inventory.errors import BadReport, Fenced
+from muster_hub.inventory.errors import BadReport, Fenced, check_size
 from muster_hub.inventory.rows import Row, Rows
 from muster_hub.inventory.schema import about, collections, members, objects, receipts, terms
 from muster_hub.inventory.stores.store import Inserting, Prepared
 from muster_proto.digests import bucket_of
 from muster_proto.kinds import key_of, split_key
-from muster_proto.limits import BYTES_PER_KIND, OBJECTS_PER_KIND
 
 _Key = tuple[int, str, str]
 _KEY = objects.c.collection, objects.c.namespace, objects.c.name
@@ -40,9 +40,14 @@ def _is_object(number: int = 0) -> Any:
     return and_(*(column == bindparam(f"{column.name}_{number}") for column in _KEY))
 
 
-def _overwrite(new: Any) -> Any:
-    changing = {name: new.excluded[name] for name in ("term_set", "anchor", "data")}
-    return new.on_conflict_do_update(index_elements=_KEY, set_=changing)
+def _overwrite_data(new: Any) -> Any:
+    return new.on_conflict_do_update(index_elements=_KEY, set_={"data": new.excluded.data})
+
+
+def _reindex(new: Any) -> Any:
+    changing = {name: new.excluded[name] for name in ("term_set", "anchor")}
+    differs = or_(*(objects.c[name].is_distinct_from(to) for name, to in changing.items()))
+    return new.on_conflict_do_update(index_elements=_KEY, set_=changing, where=differs)
 
 
 _IN_COLLECTION = objects.c.collection == bindparam("collection")
@@ -72,15 +77,17 @@ _HELD = Prepared(
         collections.c.member == bindparam("member")
     )
 )
-_ADD_COLLECTION = insert(collections).returning(collections.c.id)
-_KEYS = Prepared(lambda _: select(objects.c.namespace, objects.c.name).where(_IN_COLLECTION))
+_ADD_COLLECTION = insert(collections)  # Without RETURNING, which SQLite has only from 3.35.
 _SIZE = Prepared(
     lambda _: select(func.count(), func.sum(func.length(objects.c.data))).where(_IN_COLLECTION)
 )
 _GET = Prepared(
     lambda _: select(*_KEY, objects.c.data).where(or_(*map(_is_object, range(_KEYS_AT_ONCE))))
 )
-_PUT = Inserting(objects, _overwrite)
+# Apart, because SQLite rewrites the index of any column that is set, and most changes need none.
+_PUT = Inserting(objects, _overwrite_data)
+_REINDEX = Inserting(objects, _reindex)
+_ADD = Inserting(objects, lambda new: new.on_conflict_do_nothing())
 _DELETE = Prepared(lambda _: delete(objects).where(_is_object()))
 _PUT_TERMS = Inserting(terms, lambda new: new.on_conflict_do_nothing())
 _PUT_RECEIPT = Inserting(receipts, lambda new: new)
@@ -171,11 +178,13 @@ class Writer:
             return Fenced(by_newer=is_later and bool(standing.session))
         # Any other version means a database that was restored, or a commit whose answer was lost.
         in_step = standing.version == seat.version or seat.session in self._claimed
-        return None if in_step else Fenced(by_newer=False)
+        is_farewell = seat.is_vacated and isinstance(edit, Announce)
+        return None if in_step or is_farewell else Fenced(by_newer=False)
 
     def _apply(self, seat: Seat, edit: Edit) -> Change:
         member, standing = seat.member, self._standings.get(seat.member)
-        is_other = standing is not None and standing.cluster_id != seat.cluster_id
+        is_unchecked = isinstance(edit, Claim) or not seat.session
+        is_other = is_unchecked and standing is not None and standing.cluster_id != seat.cluster_id
         if standing is None or (isinstance(edit, Evict) and not is_other):
             return Change(member, 0)
         change = Change(member, standing.version + 1)
@@ -230,7 +239,7 @@ class Writer:
         change.is_rescoped = True
         for kind, collection in _HELD.rows(self._db, member):
             if kind not in kinds:
-                self._stage_deletes(kind, collection, self._keys(collection), change)
+                self._stage_deletes(kind, collection, scanning.keys(self._db, collection), change)
                 self._flush()
                 self._db.execute(delete(collections).where(collections.c.id == collection))
                 self._collections.pop((member, kind), None)
@@ -242,11 +251,13 @@ class Writer:
             if not edit.is_whole:
                 raise _lost(kind)
             new = {"member": member, "kind": kind}
-            collection = self._db.execute(_ADD_COLLECTION, new).scalar_one()
+            key = self._db.execute(_ADD_COLLECTION, new).inserted_primary_key
+            assert key
+            collection = key[0]
             self._collections[member, kind] = collection
             change.known_or_forgotten.add(kind)
         elif edit.wanted:
-            keys = self._keys(collection)
+            keys = scanning.keys(self._db, collection)
             gone = {key for key in keys if bucket_of(key, edit.buckets) in edit.wanted}
         if edit.names:
             named = update(collections).where(collections.c.id == collection)
@@ -258,7 +269,7 @@ class Writer:
             if gone:
                 gone.difference_update(key_of(row[1], row[2]) for row in rows)
             if is_new:
-                _PUT.run(self._db, rows)
+                _ADD.run(self._db, rows)
                 for row in rows if self._observes(kind, change) else ():
                     self._note(change, Difference(kind, None, row[-1]))
             else:
@@ -301,7 +312,9 @@ class Writer:
             old, new = olds.get(key), row[-1] if (row := pending[key]) else None
             if old != new:
                 self._note(change, Difference(kind, old, new))
-        _PUT.run(self._db, [row for row in pending.values() if row])
+        rows = [row for row in pending.values() if row]
+        _PUT.run(self._db, rows)
+        _REINDEX.run(self._db, [(*row[:-1], b"") for row in rows])
         _DELETE.run(self._db, [key for key, row in pending.items() if not row])
 
     def _observes(self, kind: str, change: Change) -> bool:
@@ -316,9 +329,6 @@ class Writer:
             change.untold.update((difference.kind, *(each.kind for each in change.differences)))
             change.differences.clear()
 
-    def _keys(self, collection: int) -> list[str]:
-        return [key_of(namespace, name) for namespace, name in _KEYS.rows(self._db, collection)]
-
     def _check_limits(self, kind: str, collection: int) -> None:
         self._flush()
         [(count, size)] = _SIZE.rows(self._db, collection)
@@ -328,14 +338,6 @@ class Writer:
 def _lost(kind: str) -> BadReport:
     """The file was replaced. Half a list must not pass for a whole one."""
     return BadReport(f"the hub no longer has the snapshot of {kind}")
-
-
-def check_size(kind: str, count: int, size: int) -> None:
-    if count > OBJECTS_PER_KIND or size > BYTES_PER_KIND:
-        raise BadReport(
-            f"the {kind} are over the limit of {OBJECTS_PER_KIND} objects and "
-            f"{BYTES_PER_KIND} bytes. Narrow them in the agent config"
-        )
 
 
 def drop_unused_terms(db: Connection) -> None:

@@ -1,6 +1,7 @@
 """The gRPC service that member agents call."""
 
 import asyncio
+import contextlib
 import math
 import re
 import time
@@ -99,7 +100,8 @@ class LinkService:
             await self._gate.admit(issued, hello)
             # Or a cancelled first write has gRPC send this twice, and lose the status.
             await context.send_initial_metadata(())
-            session = Session(issued, hello, credit=self._sessions.credit(0))
+            credit = self._receiver.credits.first(len(self._sessions))
+            session = Session(issued, hello, credit=credit)
             session.direct(self._directions(self._gate.member(session.member)))
             welcome = link.Welcome(
                 session=session.id, directions=session.directions, credit=session.credit
@@ -119,8 +121,12 @@ class LinkService:
     ) -> link.Closed:
         async with answering(context):
             session = self._join(context, "data")
+            await context.send_initial_metadata(())
             paces = self._paces(session.issued.key)
             await _serve(session, self._receiver.run(session, reports, paces))
+        # To return would send a message too, and gRPC logs a traceback if the agent has gone.
+        with contextlib.suppress(grpc.aio.InternalError):
+            await context.abort(context.code(), context.details())
         return link.Closed()
 
     async def Deliver(

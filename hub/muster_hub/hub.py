@@ -31,6 +31,7 @@ from muster_hub.link.sessions import Sessions
 from muster_hub.link.steward import Steward
 from muster_hub.members.profiles import Profiles
 from muster_hub.members.reconciler import Reconciler
+from muster_hub.memory import trim_after_bursts
 from muster_hub.queries.service import InventoryService
 from muster_hub.refusal import STOPPING, ParsingInterceptor, Refusal
 from muster_hub.replicas.peers import Peers
@@ -61,6 +62,7 @@ _SERVER_OPTIONS = (
     ("grpc.http2.min_ping_interval_without_data_ms", PING_MILLISECONDS // 2),
     # A connection keeps a buffer as large as its largest read, which is 350 kB after a snapshot.
     ("grpc.experimental.tcp_max_read_buffer_size", 8192),
+    ("grpc.enable_channelz", 0),
     ("grpc.max_concurrent_streams", 16),
     ("grpc.max_connection_idle_ms", 60_000),
 )
@@ -169,6 +171,7 @@ class Hub:
                 await self.trust.ready.wait()
                 await self._start(server)
                 tasks.create_task(self.receiver.excuse_waiting(), name="waiting")
+                tasks.create_task(trim_after_bursts(lambda: self.receiver.received_bytes))
                 tasks.create_task(self._steward.queue.run(), name="sessions")
                 tasks.create_task(self._bundles.sending.run(), name="bundles")
                 tasks.create_task(self._bundles.storing.run(), name="bundle records")

@@ -81,11 +81,20 @@ class Client:
         return None
 
     async def list(
-        self, model: type[T], namespace: str = "", *, labels: str = "", fields: str = ""
+        self,
+        model: type[T],
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        cached: bool = False,
     ) -> list[T]:
-        """In one request, so only for kinds with few objects."""
+        """In one request, so only for kinds with few objects.
+
+        The API server's cache may be a moment behind, but spares it decoding each one from etcd.
+        """
         path = model.resource.path(namespace)
-        params = {"labelSelector": labels, "fieldSelector": fields}
+        params = {"labelSelector": labels, "fieldSelector": fields, "resourceVersion": "0" * cached}
         found = await self._call(_List[model], "GET", path, params=params)  # type: ignore[valid-type]
         return found.items or []
 

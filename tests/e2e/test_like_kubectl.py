@@ -411,7 +411,7 @@ def test_the_samples_set_every_declared_field(reported):
     """With the test above, this proves each field's number and JSON name."""
     samples = [obj for of_kind in reported.values() for obj in of_kind.values()]
     declared = set(declared_fields(objects.DESCRIPTOR.message_types_by_name.values()))
-    from_json = set(declared_fields([objects.Other.DESCRIPTOR]))
+    from_json = set(declared_fields([objects.Other.DESCRIPTOR, objects.ServiceExport.DESCRIPTOR]))
     assert declared - from_json == {field for obj in samples for field in set_fields(obj)}
 
 

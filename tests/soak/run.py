@@ -106,8 +106,7 @@ class Soak:
                 yield f"{name} ended by itself: {words}"
         for name, daemon in self.world.daemons.items():
             for line in daemon.log.splitlines():
-                # SQLAlchemy logs, and survives, the closing of a cursor whose server has died.
-                if '"exception":' in line and '"event":"Error closing cursor"' not in line:
+                if '"exception":' in line:
                     yield f"{name} logged an exception: {line}"
 
     async def _inflict(self, number: int, *, until: float) -> None:

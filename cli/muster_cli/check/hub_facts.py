@@ -60,7 +60,7 @@ async def gather_hub(target: Target, address: str | None) -> HubFacts:
 
 async def _members(client: Client) -> list[MemberCluster] | None:
     with ignoring(HTTPStatus.NOT_FOUND):
-        return await client.list(MemberCluster)
+        return await client.list(MemberCluster, cached=True)
     return None
 
 

@@ -30,7 +30,7 @@ async def members(target: Target, selector: str, output: str | None) -> None:
     async with Client(target) as client:
         await hub.require_installed(client)
         found, running = (
-            await client.list(MemberCluster, labels=selector),
+            await client.list(MemberCluster, labels=selector, cached=True),
             await hub.is_running(client),
         )
     found = found if running else list(map(_unvouched, found))

@@ -49,7 +49,7 @@ class LocalFleet:
         names = [f"member-{number}" for number in range(1, members + 1)]
         progress.note(f"Starting {members + 1} clusters: etcd, kube-apiserver, controller manager")
         _, *self.members = await self.planes.start("hub", *names)
-        progress.done(f"{', '.join(self.planes.clusters)} are up on loopback")
+        progress.done(f"Up on loopback: {', '.join(self.planes.clusters)}")
 
     async def fill(self) -> None:
         for index, cluster in enumerate(self.members):

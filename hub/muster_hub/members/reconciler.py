@@ -31,6 +31,7 @@ from muster_proto.kinds import KINDS, SERVICE_EXPORTS
 _FIGURES_SECONDS = 30.0
 # A sync passes through many states, none of which is worth a write if it is soon over.
 _DETAILS_SECONDS = 2.0
+_SPREAD_SECONDS = 0.03
 _REGRANT_SECONDS = 5.0
 
 
@@ -62,7 +63,9 @@ class Reconciler:
         sessions.subscribe(self.queue.add, on_figures=self.objects_changed)
 
     def objects_changed(self, member: str) -> None:
-        self.queue.add_after(member, _FIGURES_SECONDS)
+        """Each member has its own moment, or a large fleet's would all fall due together."""
+        spread = min(_FIGURES_SECONDS, len(self._members.informer.encoded) * _SPREAD_SECONDS)
+        self.queue.add_after(member, _FIGURES_SECONDS + spread * (hash(member) % 100) / 100)
 
     def reconcile_all(self) -> None:
         for name in self._members.informer.encoded:

@@ -5,6 +5,7 @@ commits, whole, and in the order of the commits.
 """
 
 import base64
+import logging
 import threading
 import zlib
 from collections.abc import Iterator
@@ -64,6 +65,8 @@ class Postgres(Store):
         if _spills_password(url, ports=str(given.get("port", ""))):
             raise InventoryError(_MALFORMED)
         self._conninfo = conninfo.make_conninfo(**(_DEFAULTS | given))  # type: ignore[arg-type]
+        # It logs a traceback for each cursor of a server that has died, beside the error it raises.
+        logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
         # Apart, so that many queries at once cannot leave the writer without a connection.
         self._readers, self._writers = (
             sqlalchemy.create_engine(

@@ -5,7 +5,9 @@ import contextlib
 import itertools
 import signal
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 from muster_cli.local.control_planes import ControlPlanes
 from muster_cli.local.processes import Processes
@@ -35,8 +37,7 @@ class Stage:
         return self.planes.clusters[name]
 
     async def fleet(self, *clusters):
-        directory = self.directory / f"fleet-{next(self._numbers)}"
-        directory.mkdir()
+        directory = Path(tempfile.mkdtemp(prefix="fleet-", dir=self.directory))
         return Fleet(directory, await self.cluster("hub"), clusters)
 
 

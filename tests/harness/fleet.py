@@ -382,7 +382,8 @@ async def _empty(client, namespace):
     imported = (kind.path(namespace) for kind in reversed(imports.IMPORTED))
     for path in (exports, pods, *imported, endpoints):
         try:
-            await client.request("DELETE", path)
+            # No kubelet would ever finish the deletion of a pod that has a grace period.
+            await client.request("DELETE", path, body={"gracePeriodSeconds": 0})
         except ApiError as error:
             if error.code != 404:  # Services were never enabled here.
                 raise

@@ -7,11 +7,11 @@ from muster_hub import names
 from muster_hub.api import MemberCluster
 from muster_hub.bundles.api import Bundle
 from muster_hub.bundles.history import ControllerRevision
+from muster_kube.auth.signing_requests import SigningRequest
 from muster_kube.cache import Cache
 from muster_kube.client import Client
 from muster_kube.models import ConfigMap, Namespace, Role, RoleBinding, Secret, Service
 from muster_kube.resource import Metadata
-from muster_kube.signing_requests import SigningRequest
 from muster_kube.watch import Selection
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from muster_hub.hub import Hub
-from muster_kube.operations import Measure
+from muster_kube.daemon.operations import Measure
 from muster_kube.watch import Phase
 from muster_proto.version import VERSION
 

@@ -1,6 +1,6 @@
 """The names of what Muster keeps on the hub cluster."""
 
-from muster_kube.names import is_dns_label
+from muster_kube.syntax.names import is_dns_label
 
 GROUP = "muster.dev"
 NAMESPACE = "muster-system"

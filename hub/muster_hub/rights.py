@@ -1,7 +1,7 @@
 """What the hub asks its cluster's RBAC. These resources are virtual: no API server serves them."""
 
 from muster_hub.names import GROUP, member_namespace
-from muster_kube.reviews import Action, User
+from muster_kube.auth.reviews import Action, User
 
 QUERY_CERTIFICATE = Action(verb="create", group=GROUP, resource="querycertificates")
 

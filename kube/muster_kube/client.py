@@ -11,7 +11,7 @@ import aiohttp
 import msgspec
 import tenacity
 
-from muster_kube import credentials
+from muster_kube.auth import credentials
 from muster_kube.errors import (
     ApiError,
     ConfigError,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from muster_kube.operations import Measure
+from muster_kube.daemon.operations import Measure
 from muster_kube.watch import Phase
 from muster_member.agent import Agent
 from muster_proto.version import VERSION

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TypeVar
 
-from muster_kube.quantities import amount_of
+from muster_kube.syntax.quantities import amount_of
 from muster_kube.watch import Handler
 from muster_proto import objects_pb2 as objects
 from muster_proto.limits import MAX_RESOURCES

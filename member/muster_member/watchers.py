@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 import structlog
 
-from muster_kube import logs
 from muster_kube.client import Client
+from muster_kube.daemon import logs
 from muster_kube.errors import KubeError
 from muster_kube.retry import patiently
 from muster_kube.watch import (

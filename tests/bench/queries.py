@@ -9,7 +9,7 @@ from muster_cli.client import Fleet, Where
 from muster_cli.local import programs
 from muster_hub.api import MemberCluster
 from muster_hub.inventory.edits import Replace, Seat
-from muster_hub.inventory.writer import Writer
+from muster_hub.inventory.writing.writer import Writer
 from muster_kube.resource import Metadata
 from muster_proto import objects_pb2 as objects
 from muster_proto.batches import batches

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 
-from muster_kube.lease import Lease
+from muster_kube.daemon.lease import Lease
 from tests.harness.fleet import Hub
 from tests.harness.relay import ApiRelay, TcpRelay, resource
 from tests.harness.waiting import eventually

@@ -14,7 +14,7 @@ from muster_kube import wire
 from muster_kube.client import Client
 from muster_kube.errors import ApiError
 from muster_kube.resource import Resource
-from muster_kube.selectors import SelectorError, matches, parse_fields, parse_labels
+from muster_kube.syntax.selectors import SelectorError, matches, parse_fields, parse_labels
 from muster_proto import kinds
 from muster_proto import objects_pb2 as objects
 from muster_proto.kinds import ENDPOINT_SLICES, ENDPOINTS, KINDS, NODES, PODS, SERVICES

@@ -15,10 +15,10 @@ import sqlalchemy
 from muster_cli.client import Denied, Where
 from muster_cli.local import samples
 from muster_cli.local.fleet import MUSTER
-from muster_hub.inventory import finder
+from muster_hub.inventory.finding import finder
 from muster_hub.queries.parsing import search_of
-from muster_kube.quantities import amount_of
 from muster_kube.resource import Resource
+from muster_kube.syntax.quantities import amount_of
 from muster_proto.kinds import PODS
 from muster_proto.query_pb2 import Query
 from tests.harness.accounts import create_account

@@ -7,10 +7,10 @@ import msgspec
 
 from muster_hub import names
 from muster_hub.bundles.api import Bundle, BundleSpec
-from muster_hub.bundles.plan import Recipient
-from muster_hub.bundles.planning import Planner
 from muster_hub.bundles.record import Record
 from muster_hub.bundles.rendering import Revision
+from muster_hub.bundles.rollout.plan import Recipient
+from muster_hub.bundles.rollout.planning import Planner
 from muster_hub.bundles.status import status_of
 from muster_kube.conditions import find
 from muster_kube.resource import Metadata

@@ -7,9 +7,9 @@ import pytest
 from muster_cli.client.seen import Seen
 from muster_cli.commands.app import invoke
 from muster_hub.inventory.edits import Replace, Retain, Seat, Update
-from muster_hub.inventory.feed import Feed
+from muster_hub.inventory.finding.feed import Feed
+from muster_hub.inventory.finding.search import Search
 from muster_hub.inventory.inventory import Inventory
-from muster_hub.inventory.search import Search
 from muster_hub.inventory.stores.sqlite import Sqlite
 from muster_hub.queries.parsing import other_kind_named, search_of
 from muster_hub.refusal import Refusal

@@ -9,8 +9,8 @@ import sys
 import psutil
 import pytest
 
-from muster_kube import plugins
-from muster_kube.credentials import load
+from muster_kube.auth import plugins
+from muster_kube.auth.credentials import load
 from muster_kube.errors import ConfigError
 from muster_kube.kubeconfig import Context
 from tests.harness.waiting import eventually
@@ -107,7 +107,7 @@ async def test_a_plugin_is_told_of_the_cluster_if_it_asks(tmp_path):
 def test_a_plugin_does_not_eat_the_commands_input():
     user = plugin(f"cat >/dev/null; {answering(token='issued')}")
     code = (
-        "import asyncio; from muster_kube import kubeconfig, plugins; "
+        "import asyncio; from muster_kube import kubeconfig; from muster_kube.auth import plugins; "
         f"asyncio.run(plugins.resolve(kubeconfig.Context('', '', {{}}, {user!r}))); print(input())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], input=b"mine\n") == b"mine\n"

@@ -9,11 +9,12 @@ import pytest
 from sqlalchemy import insert
 from sqlalchemy.dialects import sqlite
 
-from muster_hub.inventory import reader, writer
+from muster_hub.inventory import reader
 from muster_hub.inventory.changes import Bulletin
 from muster_hub.inventory.errors import InventoryError
 from muster_hub.inventory.schema import collections
 from muster_hub.inventory.stores.sqlite import Sqlite
+from muster_hub.inventory.writing import writer
 
 
 def execute(path, statement):

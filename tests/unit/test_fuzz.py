@@ -27,8 +27,14 @@ from muster_hub.config import settings as config
 from muster_hub.config.document import InvalidConfig
 from muster_hub.identity.authority import Authority
 from muster_kube.models import ConfigMap
-from muster_kube.quantities import amount_of, parse_quantity, quantity_of
-from muster_kube.selectors import Operator, Requirement, SelectorError, parse_fields, parse_labels
+from muster_kube.syntax.quantities import amount_of, parse_quantity, quantity_of
+from muster_kube.syntax.selectors import (
+    Operator,
+    Requirement,
+    SelectorError,
+    parse_fields,
+    parse_labels,
+)
 from muster_kube.watch import json_source, protobuf_source
 from muster_kube.watch.sources import WatchError
 from muster_kube.wire import UNREADABLE

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from muster_hub.bundles.orders import State
-from muster_hub.bundles.planning import plan_absent
 from muster_hub.bundles.record import Record, Removal
+from muster_hub.bundles.rollout.orders import State
+from muster_hub.bundles.rollout.planning import plan_absent
 from muster_proto.delivery_pb2 import Result
 from tests.harness.rollouts import NAME, Simulation, stage
 

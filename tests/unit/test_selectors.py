@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from muster_kube.names import check_label, is_dns_label, is_dns_subdomain
-from muster_kube.selectors import (
+from muster_kube.syntax.names import check_label, is_dns_label, is_dns_subdomain
+from muster_kube.syntax.selectors import (
     FieldRequirement,
     Operator,
     Requirement,

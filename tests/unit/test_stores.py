@@ -9,9 +9,9 @@ import pytest
 from muster_hub.inventory import exports, reader
 from muster_hub.inventory.edits import Announce, Replace, Retain, Seat, Update
 from muster_hub.inventory.errors import BadReport, Fenced
-from muster_hub.inventory.feed import Feed
+from muster_hub.inventory.finding.feed import Feed
+from muster_hub.inventory.finding.search import Search
 from muster_hub.inventory.inventory import Inventory
-from muster_hub.inventory.search import Search
 from muster_hub.inventory.stores.postgres import Postgres
 from muster_hub.inventory.stores.sqlite import Sqlite
 from muster_hub.queries.parsing import search_of

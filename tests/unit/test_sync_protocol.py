@@ -16,13 +16,14 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from muster_hub.inventory import finder, reader
+from muster_hub.inventory import reader
 from muster_hub.inventory.edits import Seat
 from muster_hub.inventory.errors import BadReport
+from muster_hub.inventory.finding import finder
+from muster_hub.inventory.finding.search import Search
 from muster_hub.inventory.schema import about, tables
-from muster_hub.inventory.search import Search
 from muster_hub.inventory.stores.store import prepare
-from muster_hub.inventory.writer import Writer
+from muster_hub.inventory.writing.writer import Writer
 from muster_hub.link.intake import Compare, Intake
 from muster_member.outbox import Outbox
 from muster_proto import link_pb2 as link

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from muster_cli.errors import Failure
 from muster_hub.bundles.api import OPERATORS, Bundle, BundleSpec, Expression, Selector
 from muster_hub.bundles.manifests import Document, RenderError, checked, normalised
-from muster_kube.selectors import Operator, parse_labels
+from muster_kube.syntax.selectors import Operator, parse_labels
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from muster_kube.quantities import amount_of
+from muster_kube.syntax.quantities import amount_of
 
 if TYPE_CHECKING:
     from muster_hub.api import Resources

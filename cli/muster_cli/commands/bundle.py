@@ -9,7 +9,7 @@ import typer
 from muster_cli.commands import options
 from muster_cli.commands.options import Context, HubAddress, Kubeconfig, Members, Timeout
 from muster_cli.errors import Usage
-from muster_kube.names import is_dns_label
+from muster_kube.syntax.names import is_dns_label
 
 if TYPE_CHECKING:
     from muster_cli.bundles.proposal import Proposal

@@ -58,8 +58,8 @@ def get(
     from muster_cli.output.printer import View
     from muster_cli.running import run
     from muster_cli.services.kind import SERVICE_IMPORTS
-    from muster_kube.images import parse_pattern
-    from muster_kube.selectors import parse_fields, parse_labels
+    from muster_kube.syntax.images import parse_pattern
+    from muster_kube.syntax.selectors import parse_fields, parse_labels
     from muster_proto.kinds import refuse_secrets
 
     if "/" in kind and not name:

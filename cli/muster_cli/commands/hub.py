@@ -78,7 +78,7 @@ def install(
     from muster_cli.install import hub
     from muster_cli.running import run
     from muster_kube.kubeconfig import Target
-    from muster_kube.names import is_dns_subdomain
+    from muster_kube.syntax.names import is_dns_subdomain
     from muster_proto.channel import check_address
 
     with options.checking("--address"):

@@ -30,7 +30,7 @@ def members(
     from muster_cli.fleet import showing
     from muster_cli.running import run
     from muster_kube.kubeconfig import Target
-    from muster_kube.selectors import parse_labels
+    from muster_kube.syntax.selectors import parse_labels
 
     with options.checking("--selector"):
         parse_labels(selector)
@@ -77,7 +77,7 @@ def describe(
 
 def _service_name(what: str, service: str) -> str:
     from muster_cli.services.kind import SERVICE_IMPORTS
-    from muster_kube.names import is_dns_label
+    from muster_kube.syntax.names import is_dns_label
 
     kind, _, name = (f"{what}/{service}" if service else what).partition("/")
     if not SERVICE_IMPORTS.answers_to(kind):

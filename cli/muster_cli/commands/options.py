@@ -12,8 +12,8 @@ from muster_cli.commands import completion
 from muster_cli.errors import Usage
 from muster_cli.install.edits import SetEdit
 from muster_hub.names import check_member_name
-from muster_kube.durations import parse_seconds
-from muster_kube.names import check_label, is_dns_label
+from muster_kube.syntax.durations import parse_seconds
+from muster_kube.syntax.names import check_label, is_dns_label
 from muster_member.names import NAMESPACE
 
 

@@ -7,7 +7,7 @@ import structlog
 import typer
 
 from muster_cli.errors import Failure, explained
-from muster_kube import logs
+from muster_kube.daemon import logs
 from muster_kube.errors import first_of
 
 log = structlog.get_logger()

@@ -2,8 +2,8 @@
 
 from muster_cli.daemons.logged import logged
 from muster_kube.client import Client
+from muster_kube.daemon.operations import serving
 from muster_kube.kubeconfig import Target
-from muster_kube.operations import serving
 from muster_member.agent import Agent
 from muster_member.deliveries import Deliveries
 from muster_member.metrics import measure

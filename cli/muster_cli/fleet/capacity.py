@@ -7,7 +7,7 @@ from muster_cli import progress
 from muster_cli.client import Fleet, Member, Room, Where, total
 from muster_cli.output.gaps import GapTeller
 from muster_cli.output.table import Table
-from muster_kube.quantities import is_bytes
+from muster_kube.syntax.quantities import is_bytes
 
 _FLEET = "(fleet)"
 

@@ -10,8 +10,8 @@ from muster_hub import names
 from muster_hub.api import MemberCluster
 from muster_hub.info import Info
 from muster_kube.client import Client
+from muster_kube.daemon.lease import is_held
 from muster_kube.errors import ApiError, ignoring
-from muster_kube.lease import is_held
 from muster_kube.models import ConfigMap
 
 HUB_DOWN = (

@@ -5,9 +5,9 @@ import asyncio
 from muster_cli.deadlines import deadline
 from muster_cli.errors import Failure
 from muster_hub.info import Info
+from muster_kube.auth.signing_requests import RequestSpec, SigningRequest
 from muster_kube.client import Client
 from muster_kube.resource import Metadata
-from muster_kube.signing_requests import RequestSpec, SigningRequest
 from muster_proto.certificates import new_key, signing_request
 from muster_proto.channel import Pass
 

@@ -24,9 +24,9 @@ from muster_hub.identity.record import SECRET_TYPE, Record
 from muster_hub.info import Settings
 from muster_hub.wording import some
 from muster_kube.client import Client
+from muster_kube.daemon.lease import Lease
 from muster_kube.discovery import Kinds
 from muster_kube.kubeconfig import Target
-from muster_kube.lease import Lease
 from muster_kube.models import ConfigMap, Namespace, Secret
 
 DATABASE_VARIABLE = "MUSTER_DATABASE_URL"

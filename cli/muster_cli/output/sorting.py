@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from muster_cli.output.documents import Document
-from muster_kube.quantities import parse_quantity
+from muster_kube.syntax.quantities import parse_quantity
 
 _STEP = r"\.(?P<key>(?:\\\.|[^.\[\]{}\s])+)|\[(?P<index>-?[0-9]{1,9})\]|\['(?P<quoted>[^']+)'\]"
 

@@ -8,7 +8,7 @@ from msgspec import field
 from muster_hub.names import GROUP
 from muster_kube.conditions import Condition
 from muster_kube.resource import Model, Object, Resource
-from muster_kube.selectors import Operator, Requirement, matches
+from muster_kube.syntax.selectors import Operator, Requirement, matches
 
 OperatorName = Literal["In", "NotIn", "Exists", "DoesNotExist"]
 OPERATORS: dict[OperatorName, Operator] = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from muster_hub.bundles.orders import Order
+from muster_hub.bundles.rollout.orders import Order
 from muster_hub.link.courier import Courier
 from muster_proto.services import is_service
 

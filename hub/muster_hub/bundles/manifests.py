@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from muster_kube.names import is_dns_subdomain
+from muster_kube.syntax.names import is_dns_subdomain
 from muster_proto.kinds import key_of
 from muster_proto.limits import PARCEL_BYTES, PARCEL_OBJECTS
 

@@ -19,11 +19,11 @@ from muster_hub import names
 from muster_hub.bundles.api import Bundle
 from muster_hub.bundles.dispatch import Dispatch
 from muster_hub.bundles.history import History
-from muster_hub.bundles.orders import State
-from muster_hub.bundles.plan import Plan, Recipient
-from muster_hub.bundles.planning import Planner, plan_absent
 from muster_hub.bundles.record import Record, Removal, record_name
 from muster_hub.bundles.rendering import Revision
+from muster_hub.bundles.rollout.orders import State
+from muster_hub.bundles.rollout.plan import Plan, Recipient
+from muster_hub.bundles.rollout.planning import Planner, plan_absent
 from muster_hub.bundles.roster import Roster
 from muster_hub.bundles.status import status_of
 from muster_hub.caches import Caches

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from muster_hub import names
 from muster_hub.api import ConditionType, MemberCluster
 from muster_hub.bundles.dispatch import Dispatch
-from muster_hub.bundles.plan import Recipient
+from muster_hub.bundles.rollout.plan import Recipient
 from muster_hub.link.courier import Courier
 from muster_hub.link.sessions import Sessions
 from muster_kube.cache import Cache

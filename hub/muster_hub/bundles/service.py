@@ -12,8 +12,8 @@ from muster_hub.bundles.reconciler import Bundles
 from muster_hub.identity.callers import caller
 from muster_hub.link.courier import Courier
 from muster_hub.refusal import Refusal, answering
+from muster_kube.auth.reviews import Action, User, may
 from muster_kube.client import Client
-from muster_kube.reviews import Action, User, may
 from muster_proto import query_pb2 as query
 from muster_proto.certificates import Role
 

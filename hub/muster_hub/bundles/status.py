@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from muster_hub.bundles.api import Approval, Bundle, BundleStatus, Counts, MemberFailure
-from muster_hub.bundles.orders import State
-from muster_hub.bundles.plan import Plan, Recipient
+from muster_hub.bundles.rollout.orders import State
+from muster_hub.bundles.rollout.plan import Plan, Recipient
 from muster_hub.wording import sentence
 from muster_kube.conditions import Verdict, set_conditions
 from muster_proto.delivery_pb2 import Result

@@ -13,9 +13,9 @@ import yaml
 
 from muster_hub.config import document
 from muster_hub.config.document import InvalidConfig, Value
-from muster_kube.durations import parse_seconds
-from muster_kube.names import is_dns_label
-from muster_kube.selectors import parse_fields, parse_labels
+from muster_kube.syntax.durations import parse_seconds
+from muster_kube.syntax.names import is_dns_label
+from muster_kube.syntax.selectors import parse_fields, parse_labels
 from muster_proto.kinds import KINDS, SERVICE_EXPORTS, Kind, Reported, kind_of
 from muster_proto.limits import MAX_OTHER_KINDS
 from muster_proto.link_pb2 import AgentConfig

@@ -11,10 +11,10 @@ from muster_hub.identity.trust import Trust
 from muster_hub.names import MEMBER_LABEL, NAMESPACE
 from muster_kube.cache import Cache
 from muster_kube.client import Client
-from muster_kube.durations import parse_seconds
 from muster_kube.errors import ConfigError
 from muster_kube.models import Secret
 from muster_kube.resource import Metadata
+from muster_kube.syntax.durations import parse_seconds
 from muster_proto.certificates import Claim, Role, fingerprint, load_key, new_key
 from muster_proto.channel import Pass
 from muster_proto.invitation import LONGEST_TTL, SECRET_KEY, InvalidInvitation, Invitation

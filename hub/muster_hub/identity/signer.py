@@ -15,10 +15,10 @@ from muster_hub import names, rights
 from muster_hub.caches import Caches
 from muster_hub.identity.invitations import Invitations
 from muster_hub.identity.trust import Trust
+from muster_kube.auth.reviews import Action, User, may
+from muster_kube.auth.signing_requests import RequestCondition, RequestSpec, SigningRequest
 from muster_kube.client import Client
 from muster_kube.queue import WorkQueue
-from muster_kube.reviews import Action, User, may
-from muster_kube.signing_requests import RequestCondition, RequestSpec, SigningRequest
 from muster_proto.certificates import Claim, Request, Role
 
 log = structlog.get_logger()

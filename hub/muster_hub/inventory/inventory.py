@@ -13,15 +13,16 @@ import structlog
 import tenacity
 from sqlalchemy import Connection
 
-from muster_hub.inventory import finder, reader
+from muster_hub.inventory import reader
 from muster_hub.inventory.changes import Bulletin
-from muster_hub.inventory.committer import Committer
 from muster_hub.inventory.edits import Claim, Edit, Evict, Replace, Seat
 from muster_hub.inventory.errors import InventoryError, Outage
 from muster_hub.inventory.exports import CONCERNED, News, news_of
-from muster_hub.inventory.feed import Feed
-from muster_hub.inventory.search import Search
+from muster_hub.inventory.finding import finder
+from muster_hub.inventory.finding.feed import Feed
+from muster_hub.inventory.finding.search import Search
 from muster_hub.inventory.stores.store import Store
+from muster_hub.inventory.writing.committer import Committer
 from muster_kube.retry import backoff
 from muster_proto.kinds import Kind, Reported
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from muster_kube.images import Image, parse_image
+from muster_kube.syntax.images import Image, parse_image
 from muster_proto import objects_pb2 as objects
 from muster_proto.health import is_unhealthy
 from muster_proto.kinds import Reported, key_of, text_of

@@ -11,7 +11,7 @@ from muster_hub.link.pace import Pace
 from muster_hub.link.session import Session
 from muster_hub.link.sessions import Sessions
 from muster_hub.refusal import Refusal
-from muster_kube.names import is_dns_label
+from muster_kube.syntax.names import is_dns_label
 from muster_proto.delivery_pb2 import Parcel, Receipt, Receipts
 from muster_proto.limits import RECEIPT_BYTES_PER_MEMBER
 

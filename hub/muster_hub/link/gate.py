@@ -9,9 +9,9 @@ from muster_hub.identity.callers import check_unexpired
 from muster_hub.identity.departures import Departures
 from muster_hub.identity.enrolments import Enrolments
 from muster_hub.refusal import Departed, Refusal
+from muster_kube.auth.reviews import may
 from muster_kube.cache import Cache
 from muster_kube.client import Client
-from muster_kube.reviews import may
 from muster_proto import link_pb2 as link
 from muster_proto.certificates import Issued
 from muster_proto.version import OLDEST_PROTOCOL, PROTOCOL, VERSION

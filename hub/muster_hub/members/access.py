@@ -6,13 +6,13 @@ import tenacity
 
 from muster_hub import names, rights
 from muster_hub.caches import Caches
+from muster_kube.auth.reviews import may
 from muster_kube.client import Client
 from muster_kube.conditions import Verdict
 from muster_kube.errors import ApiError
 from muster_kube.models import Namespace, Reference, Role, RoleBinding, Rule
 from muster_kube.resource import Metadata
 from muster_kube.retry import backoff
-from muster_kube.reviews import may
 
 GRANT = "muster-member"
 _RBAC = "rbac.authorization.k8s.io"

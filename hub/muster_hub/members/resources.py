@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from muster_hub.api import Resources
-from muster_kube.quantities import quantity_of
+from muster_kube.syntax.quantities import quantity_of
 from muster_proto.limits import MAX_RESOURCES
 from muster_proto.link_pb2 import Usage
 

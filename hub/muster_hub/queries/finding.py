@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from grpc import StatusCode
 
-from muster_hub.inventory.feed import Feed
+from muster_hub.inventory.finding.feed import Feed
+from muster_hub.inventory.finding.search import Search
 from muster_hub.inventory.inventory import Batch, Inventory
-from muster_hub.inventory.search import Search
 from muster_hub.link.sessions import Sessions
 from muster_hub.queries.view import View
 from muster_hub.refusal import Refusal

@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from grpc import StatusCode
 
-from muster_hub.bundles.orders import State, verdict
+from muster_hub.bundles.rollout.orders import State, verdict
 from muster_hub.link.courier import Courier
 from muster_hub.queries.view import View
 from muster_hub.refusal import Refusal
 from muster_hub.services.imports import Contact
 from muster_hub.services.reconciler import Services
-from muster_kube.selectors import SelectorError, matches, parse_labels
+from muster_kube.syntax.selectors import SelectorError, matches, parse_labels
 from muster_proto.kinds import split_key
 from muster_proto.limits import BATCH_BYTES
 from muster_proto.query_pb2 import ImportRoll, ImportsRequest, ImportStanding

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from grpc import StatusCode
 
-from muster_hub.inventory.search import Search
+from muster_hub.inventory.finding.search import Search
 from muster_hub.refusal import Refusal
-from muster_kube.images import parse_pattern
-from muster_kube.selectors import FieldRequirement, parse_fields, parse_labels
+from muster_kube.syntax.images import parse_pattern
+from muster_kube.syntax.selectors import FieldRequirement, parse_fields, parse_labels
 from muster_proto import kinds
 from muster_proto.kinds import KINDS, Kind, Reported
 from muster_proto.query_pb2 import Query

@@ -11,10 +11,10 @@ from muster_hub import rights
 from muster_hub.api import MemberCluster
 from muster_hub.identity.callers import check_unexpired
 from muster_hub.refusal import Refusal
+from muster_kube.auth.reviews import User, may
 from muster_kube.cache import Cache
 from muster_kube.client import Client
-from muster_kube.reviews import User, may
-from muster_kube.selectors import SelectorError, matches, parse_labels
+from muster_kube.syntax.selectors import SelectorError, matches, parse_labels
 from muster_proto.certificates import Issued
 from muster_proto.query_pb2 import Members
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_address
 
 from muster_hub.inventory.exports import Holdings
-from muster_kube.names import check_label
+from muster_kube.syntax.names import check_label
 from muster_proto import objects_pb2 as objects
 from muster_proto.health import is_ready_endpoint
 from muster_proto.kinds import text_of

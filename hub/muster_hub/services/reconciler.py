@@ -23,8 +23,8 @@ from muster_hub.link.sessions import Sessions
 from muster_hub.services.contacts import Contacts
 from muster_hub.services.imports import Merged, Order, merged_from, order_for
 from muster_hub.services.offers import Offer, offer_of
-from muster_kube.names import is_dns_label
 from muster_kube.queue import WorkQueue
+from muster_kube.syntax.names import is_dns_label
 from muster_proto.kinds import split_key
 from muster_proto.services import is_service
 

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from muster_kube.client import Client
 from muster_kube.conditions import Condition
-from muster_kube.names import is_dns_label
 from muster_kube.resource import Model, Resource
+from muster_kube.syntax.names import is_dns_label
 from muster_kube.watch import Added, Event, Informer, InitialListComplete, Phase, Updated
 from muster_member.delivery.sightings import Live, Place, Sighting, Sightings
 from muster_member.names import BUNDLE_LABEL

@@ -8,7 +8,7 @@ from muster_cli.client import Delivery, Fleet, Usage
 from muster_cli.output.text import printable
 from muster_cli.ui.events import Page
 from muster_cli.ui.feeds.polling import Changes, answers, changes
-from muster_hub.bundles.orders import State
+from muster_hub.bundles.rollout.orders import State
 
 # Each costs the hub a call in every poll.
 _MOST_FAILING = 5

@@ -15,7 +15,7 @@ from muster_hub.inventory.changes import Bulletin, Change
 from muster_hub.inventory.edits import Claim, Edit, Replace, Seat, Update
 from muster_hub.inventory.errors import InventoryError, Outage
 from muster_hub.inventory.stores.store import Store
-from muster_hub.inventory.writer import KnownTerms, Writer, drop_unused_terms
+from muster_hub.inventory.writing.writer import KnownTerms, Writer, drop_unused_terms
 from muster_kube.retry import backoff
 from muster_proto.limits import MIB
 

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from muster_hub import names
 from muster_hub.bundles.api import Bundle
-from muster_hub.bundles.orders import Order, State, verdict
-from muster_hub.bundles.plan import Plan, Recipient, Standing
 from muster_hub.bundles.record import Position, Record, Removal
-from muster_hub.bundles.stages import Advance, Step, advance
+from muster_hub.bundles.rollout.orders import Order, State, verdict
+from muster_hub.bundles.rollout.plan import Plan, Recipient, Standing
+from muster_hub.bundles.rollout.stages import Advance, Step, advance
 
 
 def order_removals(

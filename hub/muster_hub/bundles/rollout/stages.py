@@ -15,7 +15,7 @@ from muster_hub.bundles.api import Bundle, Stage
 from muster_hub.bundles.record import Position
 from muster_hub.names import APPROVAL_PREFIX
 from muster_hub.wording import some
-from muster_kube.durations import parse_seconds
+from muster_kube.syntax.durations import parse_seconds
 
 REST = Stage(name="rest")
 """For the members that no stage picks. The schema keeps the name free."""

@@ -24,9 +24,9 @@ from muster_hub.inventory import scanning
 from muster_hub.inventory.changes import Change, Difference
 from muster_hub.inventory.edits import Announce, Claim, Edit, Evict, Replace, Retain, Seat, Update
 from muster_hub.inventory.errors import BadReport, Fenced, check_size
-from muster_hub.inventory.rows import Row, Rows
 from muster_hub.inventory.schema import about, collections, members, objects, receipts, terms
 from muster_hub.inventory.stores.store import Inserting, Prepared
+from muster_hub.inventory.writing.rows import Row, Rows
 from muster_proto.digests import bucket_of
 from muster_proto.kinds import key_of, split_key
 

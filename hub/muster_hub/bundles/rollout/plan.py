@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from muster_hub.bundles.orders import Order, State
 from muster_hub.bundles.record import Record
-from muster_hub.bundles.stages import Advance
+from muster_hub.bundles.rollout.orders import Order, State
+from muster_hub.bundles.rollout.stages import Advance
 from muster_proto.delivery_pb2 import Receipt
 
 

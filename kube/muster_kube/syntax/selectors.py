@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from muster_kube.names import check_label
+from muster_kube.syntax.names import check_label
 
 
 class SelectorError(ValueError):

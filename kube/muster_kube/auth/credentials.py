@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from muster_kube import plugins
+from muster_kube.auth import plugins
 from muster_kube.errors import ConfigError
 from muster_kube.kubeconfig import Context
 from muster_proto.proxies import proxy_for

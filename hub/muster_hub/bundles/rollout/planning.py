@@ -10,12 +10,12 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from muster_hub.bundles.api import Bundle
-from muster_hub.bundles.orders import Order, State, verdict
-from muster_hub.bundles.plan import Plan, Recipient, Standing
 from muster_hub.bundles.record import Position, Record
-from muster_hub.bundles.removing import carry_removals, order_removals
 from muster_hub.bundles.rendering import Revision
-from muster_hub.bundles.stages import Step, advance, stage_of
+from muster_hub.bundles.rollout.orders import Order, State, verdict
+from muster_hub.bundles.rollout.plan import Plan, Recipient, Standing
+from muster_hub.bundles.rollout.removing import carry_removals, order_removals
+from muster_hub.bundles.rollout.stages import Step, advance, stage_of
 from muster_proto.delivery_pb2 import Receipt
 
 _REMEMBERED_REVISIONS = 100

@@ -2,8 +2,8 @@
 
 from msgspec import field
 
+from muster_kube.auth.reviews import User
 from muster_kube.resource import Model, Object, Resource
-from muster_kube.reviews import User
 
 
 class RequestSpec(Model, frozen=True, kw_only=True):

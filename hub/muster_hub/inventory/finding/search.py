@@ -5,8 +5,8 @@ from functools import cache, cached_property
 from typing import Any
 
 from muster_hub.inventory.terms import images_of
-from muster_kube.images import Image
-from muster_kube.selectors import FieldRequirement, Requirement, matches
+from muster_kube.syntax.images import Image
+from muster_kube.syntax.selectors import FieldRequirement, Requirement, matches
 from muster_proto import objects_pb2 as objects
 from muster_proto.health import is_unhealthy
 from muster_proto.kinds import ENDPOINT_SLICES, SERVICES, Kind, Reported, text_of

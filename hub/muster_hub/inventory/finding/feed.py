@@ -8,7 +8,7 @@ from itertools import groupby
 
 from muster_hub.inventory.changes import Change, Difference
 from muster_hub.inventory.errors import InventoryError
-from muster_hub.inventory.search import Search
+from muster_hub.inventory.finding.search import Search
 from muster_hub.inventory.terms import anchor_of
 from muster_proto.batches import batches
 from muster_proto.kinds import ENDPOINT_SLICES, SERVICES

@@ -19,10 +19,10 @@ from sqlalchemy import (
     select,
 )
 
+from muster_hub.inventory.finding.search import Search
 from muster_hub.inventory.schema import collections, objects, terms
-from muster_hub.inventory.search import Search
 from muster_hub.inventory.terms import IMAGE, PHASE, UNHEALTHY
-from muster_kube.selectors import Operator
+from muster_kube.syntax.selectors import Operator
 from muster_proto.batches import batches
 from muster_proto.kinds import ENDPOINT_SLICES, PODS
 

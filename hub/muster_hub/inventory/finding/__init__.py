@@ -1,0 +1,1 @@
+"""From a search to its matches, and to the changes after them."""

@@ -1,0 +1,1 @@
+"""From members' edits to committed rows."""

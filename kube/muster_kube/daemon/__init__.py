@@ -1,0 +1,1 @@
+"""What a long-running process needs: a Lease, logs, health and metrics."""

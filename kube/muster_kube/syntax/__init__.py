@@ -1,0 +1,1 @@
+"""How Kubernetes writes names, selectors, quantities, durations and images. No I/O."""

@@ -257,3 +257,32 @@ async def test_an_object_whose_creation_went_unanswered_is_pruned(fleet):
         relay.clear()
         await until(fleet, "lost")
     assert (await uids(member, ns)).keys() == {"unsure-theirs"}
+
+
+async def test_nothing_is_made_that_a_killed_agent_would_lose_track_of(fleet):
+    await fleet.start()
+    member = fleet.member()
+    ns = await member.namespace()
+    await member.prepare("--allow-namespace", ns)
+    async with ApiRelay(member.cluster) as relay:
+        member.spawn(kubeconfig=relay.kubeconfig(member.kubeconfig, fleet.directory / "m"))
+        await deliver(fleet, ns, "first")
+        await until_ledger(member, "first", lambda ledger: ledger.holdings)
+        full = relay.answer(403, is_write, lambda r: "/muster-agent/" in r.path, message="quota")
+        more = config_map("first", ns, v="2"), config_map("second", ns)
+        await put(fleet, "first", *more, prune=True)
+        await until(fleet, "first", "Failed", saying="cannot save its ledger: quota")
+        assert await data_on(member, "first", ns) == {"v": "2"}
+        assert await data_on(member, "second", ns) is None
+
+        relay.stall(is_write, lambda request: request.path.endswith("/second"))
+        full.release()
+        await until_data(member, "second", ns, {})
+        await member.process.kill()
+    await put(fleet, "first", prune=True)
+    await fleet.muster("member", "pause", "--context", member.cluster.name)
+    member.spawn()
+    await until_ledger(member, "first", lambda ledger: not ledger.parcel.objects)
+    await fleet.muster("member", "resume", "--context", member.cluster.name)
+    await until(fleet, "first")
+    assert await uids(member, ns) == {}

@@ -5,26 +5,24 @@ from copy import copy
 from functools import partial
 
 import msgspec
-import structlog
 
 from muster_kube.discovery import Kinds
 from muster_kube.errors import ConfigError, KubeError
-from muster_kube.models import ConfigMap
 from muster_kube.queue import WorkQueue
 from muster_kube.resource import Model
+from muster_kube.retry import patiently
 from muster_member.bundles.claims import Claims
 from muster_member.bundles.following import Following
+from muster_member.bundles.shelf import Shelf
 from muster_member.delivery.applier import Applier, Wanted
 from muster_member.delivery.desk import Desk
 from muster_member.delivery.keeper import Keeper, Outcomes, interim_receipt, receipt_for
-from muster_member.delivery.ledger import Ledger, ledger_name
+from muster_member.delivery.ledger import Ledger
 from muster_member.delivery.readiness import Outcome
 from muster_member.delivery.sightings import Place, group_kind
-from muster_member.names import LEDGER_LABEL, NAMESPACE
+from muster_member.names import NAMESPACE
 from muster_proto.delivery_pb2 import Parcel, Receipt, Result
 from muster_proto.kinds import key_of
-
-log = structlog.get_logger()
 
 _CRD = "CustomResourceDefinition.apiextensions.k8s.io"
 _FIRST = ("Namespace", _CRD)
@@ -47,6 +45,12 @@ class _Head(Model, frozen=True):
     def group_kind(self) -> str:
         return group_kind(self.api_version, self.kind)
 
+    @property
+    def ids(self) -> tuple[str, str]:
+        """Its `Place.id` if its kind has namespaces, and if not."""
+        kind, meta = self.group_kind, self.metadata
+        return f"{kind} {key_of(meta.namespace or 'default', meta.name)}", f"{kind} {meta.name}"
+
 
 class Bundles(Keeper):
     _sightings: Following
@@ -55,7 +59,7 @@ class Bundles(Keeper):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk, "bundles")
-        self._config_maps = desk.config_maps
+        self._shelf = Shelf(desk, self._ledgers)
         self._kinds = Kinds(desk.client)
         # One at a time, so that in a burst the objects themselves go first.
         self._saving = WorkQueue("ledgers", self._save, workers=1)
@@ -69,7 +73,7 @@ class Bundles(Keeper):
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._sightings.run(), name="sightings")
-            await self._config_maps.informer.wait_synced()
+            await self._desk.config_maps.informer.wait_synced()
             self._load()
             tasks.create_task(self._saving.run(), name="ledgers")
             await self._queue.run()
@@ -84,14 +88,7 @@ class Bundles(Keeper):
         self._take(parcel)
 
     def _load(self) -> None:
-        for stored in self._config_maps:
-            if LEDGER_LABEL not in stored.metadata.labels:
-                continue
-            try:
-                ledger = Ledger.read(stored)
-            except ConfigError as error:  # The hub will send the parcel again.
-                log.warning("cannot read a ledger", error=str(error))
-                continue
+        for ledger in self._shelf.stored():
             name = ledger.parcel.name
             self._ledgers[name] = ledger
             for id, holding in ledger.holdings.items():
@@ -113,7 +110,7 @@ class Bundles(Keeper):
     async def _reconcile(self, name: str) -> None:
         if (ledger := self._ledgers.get(name)) is None:
             return
-        applier = self._applier(ledger)
+        applier, ledger.begun = self._applier(ledger), ledger.parcel
         outcomes, wanted = await self._keep_all(applier)
         surplus = [held for id, held in ledger.holdings.items() if id not in wanted]
         for held in sorted(surplus, key=lambda held: held.place.group_kind in _FIRST):
@@ -138,24 +135,23 @@ class Bundles(Keeper):
         defined = {
             head.metadata.name.partition(".")[2] for head, _ in heads if head.group_kind == _CRD
         }
+        unrecorded = await self._record_new(applier.ledger, [head for head, _ in heads])
 
         async def keep(head: _Head, manifest: bytes) -> None:
-            kind, meta = head.group_kind, head.metadata
-            id = f"{kind} {key_of(meta.namespace or 'default', meta.name)}"
             try:
                 place = await self._place(head)
             except KubeError as error:
                 early = applier.ledger.failures < _PASSES_FOR_A_CRD
-                due = early and kind.partition(".")[2] in defined
-                outcomes[id] = _AWAITING_CRD if due else (Result.FAILED, str(error))
+                due = early and head.group_kind.partition(".")[2] in defined
+                outcomes[head.ids[0]] = _AWAITING_CRD if due else (Result.FAILED, str(error))
                 # Not knowing where it goes must not read as no longer wanting it.
-                unplaced.update((id, f"{kind} {meta.name}"))
+                unplaced.update(head.ids)
                 return
             if place.id in placed:  # The two would overwrite each other without end.
                 repeated[place.id] = Result.FAILED, "the bundle has it twice. Keep one"
                 return
             placed.add(place.id)
-            if refusal := self._refusal(place, name):
+            if refusal := self._refusal(place, name) or unrecorded.get(place.id):
                 outcomes[place.id] = refusal
             else:
                 step = partial(applier.keep_track_of, Wanted(place, manifest))
@@ -167,6 +163,20 @@ class Bundles(Keeper):
                     if (head.group_kind in _FIRST) is first:
                         tasks.create_task(keep(head, manifest))
         return outcomes | repeated, placed | unplaced
+
+    async def _record_new(self, ledger: Ledger, heads: list[_Head]) -> Outcomes:
+        """Saves the ledger before an object is made, or a crash could leave one unknown.
+
+        Returns the outcomes of the objects that must wait, because it could not be saved.
+        """
+        held = {id for id, holding in ledger.holdings.items() if not holding.released}
+        new = [id for head in heads if held.isdisjoint(head.ids) for id in head.ids]
+        try:
+            if new:
+                await patiently(partial(self._shelf.save, ledger.parcel.name), seconds=2)
+        except KubeError as error:
+            return dict.fromkeys(new, (Result.FAILED, f"the agent cannot save its ledger: {error}"))
+        return {}
 
     async def _place(self, head: _Head) -> Place:
         served = await self._kinds.find(head.api_version, head.kind)
@@ -212,10 +222,7 @@ class Bundles(Keeper):
 
     async def _save(self, name: str) -> None:
         owed = self._once_saved.get(name)
-        if ledger := self._ledgers.get(name):
-            await self._config_maps.ensure(ledger.config_map())
-        else:
-            await self._client.delete(ConfigMap.resource, ledger_name(name), NAMESPACE)
+        await self._shelf.save(name)
         if owed is not None and self._once_saved.get(name) is owed:
             del self._once_saved[name]
             if name not in self._ledgers:

@@ -96,6 +96,8 @@ class Applier:
         if seen and (obstacle := self._obstacle(seen, held)):
             return obstacle
         if by := self.paused_by():
+            if seen and seen.owner == self.parcel.name and not (held and held.uid == seen.uid):
+                self._hold_unsure(place)
             return Result.PAUSED, f"it differs, and writes are paused by {by}"
         drifted = held is not None and held.manifest == wanted.digest
         contest = self.ledger.contests.setdefault(place.id, Contest()) if drifted else Contest()
@@ -115,16 +117,11 @@ class Applier:
 
     async def keep_track_of(self, wanted: Wanted) -> Outcome:
         """`keep`, where only the ledger could find an object whose creation went unanswered."""
-        place = wanted.place
         try:
             return await self.keep(wanted)
         except KubeError as error:
             if error.transient and not has_code(error, HTTPStatus.CONFLICT):
-                revision = self.parcel.revision
-                held = self.ledger.holdings.get(place.id) or Holding(
-                    place=place, uid="", revision=revision, manifest="", fields="", generation=0
-                )
-                self.ledger.holdings[place.id] = replace(held, unsure=True)
+                self._hold_unsure(wanted.place)
             raise
 
     async def let_go(self, held: Holding, *, wanted_elsewhere: bool) -> Outcome | None:
@@ -255,6 +252,12 @@ class Applier:
                 self.again_in(_FIRST_STATUS_SECONDS - age)
                 return Result.PROGRESSING, "waiting for its first status"
         return Result.State.ValueType(seen.state), seen.message
+
+    def _hold_unsure(self, place: Place) -> None:
+        held = self.ledger.holdings.get(place.id) or Holding(
+            place=place, uid="", revision=self.parcel.revision, manifest="", fields="", generation=0
+        )
+        self.ledger.holdings[place.id] = replace(held, unsure=True)
 
     def _applied_generation(self, wanted: Wanted, seen: Sighting) -> int:
         """Later ones, as from an autoscaler, are not worth a write of the ledger."""

@@ -46,6 +46,9 @@ class Ledger:
     """By `Place.id`."""
     arrived: float = field(default_factory=time.monotonic)
     """When this process got the parcel. It is not stored, and nor is the rest."""
+    begun: Parcel | None = None
+    """That of the latest pass, which is stored in place of a newer one. So whatever has been
+    made is in the stored holdings or the stored parcel, and a restart finds it."""
     seen: dict[str, Sighting] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     """The resourceVersion that the last write left."""
@@ -58,7 +61,7 @@ class Ledger:
             table.pop(id, None)
 
     def config_map(self) -> ConfigMap:
-        name = self.parcel.name
+        name, parcel = self.parcel.name, self.begun or self.parcel
         holdings = msgspec.json.encode([self.holdings[id] for id in sorted(self.holdings)])
         return ConfigMap(
             metadata=Metadata(
@@ -66,7 +69,7 @@ class Ledger:
             ),
             data={"format": _FORMAT},
             binary_data={
-                "parcel": zlib.compress(self.parcel.SerializeToString(deterministic=True)),
+                "parcel": zlib.compress(parcel.SerializeToString(deterministic=True)),
                 "holdings": zlib.compress(holdings),
             },
         )

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from http import HTTPStatus
 from typing import Any, Generic, Self, TypeVar
 
@@ -24,7 +25,7 @@ from muster_kube.errors import (
 from muster_kube.kubeconfig import Target
 from muster_kube.resource import Manifest, Metadata, Model, Object, Resource
 from muster_kube.retry import backoff
-from muster_kube.wire import JSON, UNREADABLE, error_from_status
+from muster_kube.wire import JSON, UNREADABLE, at_any_depth, error_from_status
 from muster_proto.version import VERSION
 
 T = TypeVar("T", bound=Object)
@@ -153,7 +154,7 @@ class Client:
     async def _call(self, model: type[M], method: str, path: str, **options: Any) -> M:
         body = await self.request(method, path, **options)
         with self.reading():
-            return msgspec.json.decode(body, type=model)
+            return at_any_depth(partial(msgspec.json.decode, type=model), body)
 
     async def request(self, method: str, path: str, **options: Any) -> bytes:
         """The whole body of a successful answer. Takes the options of `open`."""

@@ -18,6 +18,7 @@ MAX_CIDRS = 32
 
 # A member keeps each parcel in a ConfigMap, which holds 1 MiB.
 PARCEL_BYTES = 1_000_000
+MANIFEST_DEPTH = 100
 PARCEL_OBJECTS = 1000
 RECEIPT_BYTES_PER_MEMBER = 16 * MIB
 MAX_RESOURCES = 48

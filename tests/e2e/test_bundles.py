@@ -2,6 +2,8 @@
 
 import json
 
+import msgspec
+
 from muster_kube.models import ConfigMap
 from tests.harness import bundles
 from tests.harness.bundles import config_map, data_on
@@ -67,3 +69,20 @@ async def test_a_diff_with_another_namespace_shows_only_what_would_move(fleet):
     moved = await bundle("diff", "-n", "other")
     assert "+++ ConfigMap other/moved" in moved and "unmoved" not in moved
     await fleet.muster("bundle", "delete", "base", "--prune")
+
+
+async def test_a_bundle_nested_deeper_than_python_can_follow_fails_alone(fleet):
+    await fleet.start()
+    member = fleet.member()
+    namespace = await member.namespace()
+    await member.join("--allow-namespace", namespace)
+    for depth in (150, 5000):
+        deep = config_map("deep", namespace) | {"spec": msgspec.Raw("[" * depth + "]" * depth)}
+        await bundles.put(fleet, f"deep-{depth}", deep)
+        await bundles.until(fleet, f"deep-{depth}", "Failed", saying="The limit is 100 levels")
+    await fleet.hub.process.stop()
+    await fleet.hub.start()
+    await bundles.put(fleet, "plain", config_map("plain", namespace))
+    await bundles.until(fleet, "plain")
+    assert "deep-5000" in (await fleet.muster("bundle", "list")).out
+    await fleet.muster("bundle", "delete", "deep-5000")

@@ -37,7 +37,7 @@ from muster_kube.syntax.selectors import (
 )
 from muster_kube.watch import json_source, protobuf_source
 from muster_kube.watch.sources import WatchError
-from muster_kube.wire import UNREADABLE
+from muster_kube.wire import UNREADABLE, at_any_depth
 from muster_member.others import ExportSource, OtherSource
 from muster_proto import envelope_pb2
 from muster_proto.certificates import Claim, Role, load_key, new_key
@@ -184,6 +184,13 @@ def test_an_object_that_is_nested_deeply_or_not_utf_8_is_read_or_unreadable(sour
     found = b'{"metadata":{"name":"a"},"status":%s}' % status
     check_stream(source, b'{"type":"ADDED","object":%s}\n' % found)
     check_page(source, b'{"metadata":{"resourceVersion":"7"},"items":[%s]}' % found)
+
+
+def test_only_the_depths_of_an_object_are_left_unread():
+    deep = '[{"]\\"":' * 4000 + "1" + "}]" * 4000
+    found = at_any_depth(msgspec.json.decode, f'["[[", {deep}, {deep}, {{"after": 1}}]'.encode())
+    assert (found[0], found[3]) == ("[[", {"after": 1})
+    assert found[1] == found[2] and list(found[1][0]) == [']"']
 
 
 # Invitations.

@@ -13,7 +13,7 @@ import msgspec
 
 from muster_hub.bundles.api import Content, Override
 from muster_hub.bundles.manifests import Document, RenderError, checked, normalised, title
-from muster_proto.limits import PARCEL_BYTES
+from muster_proto.limits import MANIFEST_DEPTH, PARCEL_BYTES
 
 _VARIABLE = re.compile(r"\$\{member\.(name|labels\.[A-Za-z0-9][-A-Za-z0-9_./]*)\}")
 # jsonpatch lets Python's own errors through for some operations that make no sense.
@@ -73,7 +73,8 @@ def render(revision: Revision, variant: Variant) -> dict[str, bytes]:
         except RenderError as error:
             raise RenderError(f"{title(declared)}: {error}") from error
         except RecursionError as error:
-            raise RenderError(f"{title(declared)}: it is nested too deeply") from error
+            why = f"it is nested too deeply. The limit is {MANIFEST_DEPTH} levels"
+            raise RenderError(f"{title(declared)}: {why}") from error
     return checked(manifests)
 
 
@@ -123,14 +124,16 @@ def _merged(value: Any, patch: Any) -> Any:
     return {key: item for key, item in merged.items() if patch.get(key, True) is not None}
 
 
-def _substituted(value: Any, values: Mapping[str, str | None]) -> Any:
+def _substituted(value: Any, values: Mapping[str, str | None], depth: int = 0) -> Any:
     def look_up(match: re.Match[str]) -> str:
         if (found := values[match[1]]) is None:
             raise RenderError(f"the member has no label {match[1].removeprefix('labels.')}")
         return found
 
-    if isinstance(value, str):
-        return _VARIABLE.sub(look_up, value)
+    if depth > MANIFEST_DEPTH:
+        raise RecursionError
     if isinstance(value, dict):
-        return {key: _substituted(item, values) for key, item in value.items()}
-    return [_substituted(item, values) for item in value] if isinstance(value, list) else value
+        return {key: _substituted(item, values, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_substituted(item, values, depth + 1) for item in value]
+    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value

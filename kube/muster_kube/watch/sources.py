@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from muster_kube.client import Client
 from muster_kube.errors import ApiError
 from muster_kube.resource import Object, Resource
-from muster_kube.wire import JSON, PROTOBUF, error_from_status, unwrap
+from muster_kube.wire import JSON, PROTOBUF, at_any_depth, error_from_status, unwrap
 from muster_proto import envelope_pb2
 from muster_proto.kinds import Kind, Reported, key_of
 
@@ -161,24 +161,28 @@ class JsonReading(Source[T], Generic[T, J]):
     def encode(self, found: J) -> bytes: ...
 
     def page(self, body: bytes) -> Page:
+        return at_any_depth(self._page, body)
+
+    def notices(self, buffer: bytearray) -> Iterator[Notice]:
+        while end := buffer.find(b"\n") + 1:
+            line = bytes(buffer[:end])
+            del buffer[:end]
+            yield at_any_depth(self._notice, line)
+
+    def _page(self, body: bytes) -> Page:
         found = msgspec.json.decode(body, type=_JsonList)
         objects = [self._narrow(self._decoder.decode(item)) for item in found.items or ()]
         return Page(objects, found.metadata.version, found.metadata.continue_token)
 
-    def notices(self, buffer: bytearray) -> Iterator[Notice]:
-        while end := buffer.find(b"\n") + 1:
-            event = msgspec.json.decode(buffer[:end], type=_JsonEvent)
-            del buffer[:end]
-            if event.type == "ERROR":
-                raise _watch_error(bytes(event.object))
-            if event.type == "BOOKMARK":  # It lacks the fields that the model requires.
-                empty = msgspec.json.decode(event.object, type=Object)
-                yield Notice(event.type, empty.metadata.resource_version)
-            else:
-                found = self._decoder.decode(event.object)
-                yield Notice(
-                    _change(event.type), found.metadata.resource_version, *self._narrow(found)
-                )
+    def _notice(self, line: bytes) -> Notice:
+        event = msgspec.json.decode(line, type=_JsonEvent)
+        if event.type == "ERROR":
+            raise _watch_error(bytes(event.object))
+        if event.type == "BOOKMARK":  # It lacks the fields that the model requires.
+            empty = msgspec.json.decode(event.object, type=Object)
+            return Notice(event.type, empty.metadata.resource_version)
+        found = self._decoder.decode(event.object)
+        return Notice(_change(event.type), found.metadata.resource_version, *self._narrow(found))
 
     def _narrow(self, found: J) -> tuple[str, bytes]:
         return _key(found.metadata.namespace, found.metadata.name), self.encode(found)
@@ -193,7 +197,7 @@ class _JsonSource(JsonReading[J, J]):
         return msgspec.json.encode(found)
 
     def decode(self, data: bytes) -> J:
-        return self._decoder.decode(data)
+        return at_any_depth(self._decoder.decode, data)
 
     def uid(self, data: bytes) -> str:
         return self.decode(data).metadata.uid

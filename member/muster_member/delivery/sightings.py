@@ -19,6 +19,7 @@ from muster_kube.errors import ignoring
 from muster_kube.resource import Metadata, Model, Object, Resource
 from muster_kube.watch import Informer, Phase, Selection
 from muster_kube.watch.sources import JsonReading
+from muster_kube.wire import at_any_depth
 from muster_member.delivery.readiness import readiness
 from muster_proto.kinds import key_of
 
@@ -167,9 +168,13 @@ class Sightings(ABC):
 
     def read(self, place: Place, body: bytes) -> tuple[Sighting, str]:
         """Also gives the resourceVersion."""
-        with self._client.reading():
-            live = msgspec.json.decode(body, type=Live)
+
+        def sight(json: bytes) -> tuple[Sighting, str]:
+            live = msgspec.json.decode(json, type=Live)
             return self._sight(place.resource, live), live.metadata.resource_version
+
+        with self._client.reading():
+            return at_any_depth(sight, body)
 
     def _sight(self, resource: Resource, live: Live) -> Sighting:
         return _sighting(group_kind(resource.api_version, resource.kind), live, self.label)

@@ -123,7 +123,11 @@ class Hub:
         self._services = services = Services(
             caches, inventory=inventory, sessions=sessions, departures=departures, courier=courier
         )
-        self._peers = Peers(inventory, sessions, courier, on_objects=reconciler.objects_changed)
+        self._peers = peers = (
+            Peers(inventory, sessions, courier, on_objects=reconciler.objects_changed)
+            if inventory.is_shared
+            else None
+        )
         self._link = LinkService(
             courier=courier,
             trust=trust,
@@ -132,7 +136,7 @@ class Hub:
             sessions=sessions,
             receiver=self.receiver,
             directions=steward.directions,
-            claim=self._peers.claim,
+            claim=peers.announcer.claim if peers else lambda new: inventory.claim(new.seat),
         )
         self.queries = InventoryService(
             client, caches.members, sessions, inventory, services, courier
@@ -150,7 +154,7 @@ class Hub:
 
     async def run(self, lease: Holder) -> None:
         await self.inventory.open()
-        if not self.inventory.is_shared:  # Nobody else could see this one's members.
+        if self._peers is None:  # Nobody else could see this one's members.
             async with lease.holding():
                 await self._serve(self._lead)
         await self._serve(partial(self._lead_in_turn, lease))
@@ -161,11 +165,12 @@ class Hub:
             async with asyncio.TaskGroup() as tasks:
                 for cache in self.caches:
                     tasks.create_task(cache.informer.run())
-                tasks.create_task(self._peers.run(), name="peers")
+                if self._peers:
+                    tasks.create_task(self._peers.run(), name="peers")
+                    await self._peers.mirror.wait_known()
                 # An object that has not been listed yet must never pass for one that is absent.
                 for cache in self.caches:
                     await cache.informer.wait_synced()
-                await self._peers.wait_known()
                 tasks.create_task(self.trust.queue.run(), name="trust")
                 tasks.create_task(lead(), name="leader")
                 await self.trust.ready.wait()
@@ -253,10 +258,12 @@ class Hub:
 
     def _reread(self) -> None:
         self._services.reload()
-        self._peers.reload()
+        if self._peers:
+            self._peers.reload()
 
     def _resync(self) -> None:
-        self._peers.forget()
+        if self._peers:
+            self._peers.mirror.forget()
         self._reread()
         for session in self.sessions:
             session.end(Refusal(StatusCode.UNAVAILABLE, "the inventory is being rebuilt"))

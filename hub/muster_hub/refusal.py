@@ -16,6 +16,7 @@ from muster_proto.limits import DEPARTED_METADATA, FAULT_METADATA
 log = structlog.get_logger()
 
 STOPPING = "the hub is stopping"
+_DETAILS_BYTES = 2048  # Percent-encoding may triple it, and gRPC may refuse metadata over 8 KiB.
 
 
 class Refusal(Exception):
@@ -58,7 +59,7 @@ async def answering(context: grpc.aio.ServicerContext[Any, Any]) -> AsyncIterato
         elif refusal.code is StatusCode.UNAVAILABLE and str(refusal) != STOPPING:
             context.set_trailing_metadata(((FAULT_METADATA, "true"),))
         context.set_code(refusal.code)
-        context.set_details(str(refusal)[:1024])
+        context.set_details(str(refusal).encode()[:_DETAILS_BYTES].decode(errors="ignore"))
 
 
 class ParsingInterceptor(grpc.aio.ServerInterceptor):

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from functools import partial
 from http import HTTPStatus
 from typing import Any, Generic, Self, TypeVar
 
@@ -154,7 +153,7 @@ class Client:
     async def _call(self, model: type[M], method: str, path: str, **options: Any) -> M:
         body = await self.request(method, path, **options)
         with self.reading():
-            return at_any_depth(partial(msgspec.json.decode, type=model), body)
+            return at_any_depth(lambda json: msgspec.json.decode(json, type=model), body)
 
     async def request(self, method: str, path: str, **options: Any) -> bytes:
         """The whole body of a successful answer. Takes the options of `open`."""

@@ -184,6 +184,7 @@ async def test_a_question_that_makes_no_sense_is_bad_usage(scene):
         (["nodes", "--image=nginx"], "have images"),
         (["pods", "-A", "--sort-by=.spec.foo"], "no object has .spec.foo"),
         (["poods"], "no member reports 'poods'"),
+        (["pods", f"--field-selector={'🦀' * 2000}=1"], "cannot be selected by"),
     ):
         assert saying in await scene.fleet.fails("get", *args, code=2)
 

@@ -21,6 +21,7 @@ _USER = "muster"
 _SETTINGS = {
     "listen_addresses": "127.0.0.1",
     "unix_socket_directories": "",
+    "default_transaction_isolation": "serializable",  # As some admins set it.
     "fsync": "off",  # Only the server is ever killed, not the machine.
     "dynamic_shared_memory_type": "mmap",  # In the data folder, so a kill leaves nothing behind.
 }

@@ -7,6 +7,7 @@ import random
 import pytest
 
 from muster_hub.inventory import exports, reader
+from muster_hub.inventory.changes import Bulletin
 from muster_hub.inventory.edits import Announce, Replace, Retain, Seat, Update
 from muster_hub.inventory.errors import BadReport, Fenced
 from muster_hub.inventory.finding.feed import Feed
@@ -152,6 +153,16 @@ async def test_a_watch_is_told_of_a_snapshot_or_told_to_list_again(replicas):
         await writer.write(seat, whole(*(pod(f"p{n}", image="x" * 500) for n in range(3000))))
         await feed.wake.wait()
         assert feed.needs_relist or sum(len(told.objects) for told in iter(feed.pop, None)) == 3003
+
+
+async def test_replicas_that_start_and_write_at_once_never_fail_each_other(postgres):
+    url = await postgres.database()
+    async with Inventory(Postgres(url)) as one, Inventory(Postgres(url)) as other:
+        await asyncio.gather(one.open(), other.open())
+        seats = await asyncio.gather(seated(one, "a", pod("web")), seated(other, "b", pod("web")))
+        assert len(await found(one)) == len(seats)
+        with one._store.writing(Bulletin("", [])) as db:
+            assert db.exec_driver_sql("SHOW transaction_isolation").scalar() == "read committed"
 
 
 async def test_only_the_buckets_that_differ_are_wanted(replicas):

@@ -1,5 +1,11 @@
 """How storing and finding objects can fail."""
 
+from functools import partial
+from typing import Any
+
+import tenacity
+
+from muster_kube.retry import backoff
 from muster_proto.limits import BYTES_PER_KIND, OBJECTS_PER_KIND
 
 
@@ -13,6 +19,14 @@ class BadReport(Exception):
 
 class Outage(InventoryError):
     """The database is away, and may come back."""
+
+
+THROUGH_OUTAGES: dict[str, Any] = {
+    "retry": tenacity.retry_if_exception_type(Outage),
+    "wait": partial(backoff, cap=1),
+    "reraise": True,
+}
+"""Options for tenacity."""
 
 
 class Fenced(InventoryError):

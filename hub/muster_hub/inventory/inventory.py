@@ -16,14 +16,13 @@ from sqlalchemy import Connection
 from muster_hub.inventory import reader
 from muster_hub.inventory.changes import Bulletin
 from muster_hub.inventory.edits import Claim, Edit, Evict, Replace, Seat
-from muster_hub.inventory.errors import InventoryError, Outage
+from muster_hub.inventory.errors import THROUGH_OUTAGES, InventoryError, Outage
 from muster_hub.inventory.exports import CONCERNED, News, news_of
 from muster_hub.inventory.finding import finder
 from muster_hub.inventory.finding.feed import Feed
 from muster_hub.inventory.finding.search import Search
 from muster_hub.inventory.stores.store import Store
 from muster_hub.inventory.writing.committer import Committer
-from muster_kube.retry import backoff
 from muster_proto.kinds import Kind, Reported
 
 log = structlog.get_logger()
@@ -75,11 +74,8 @@ class Inventory:
             if attempt.outcome and attempt.attempt_number % 30 == 1:
                 log.warning("waiting for the database", error=str(attempt.outcome.exception()))
 
-        await tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(Outage),
-            wait=lambda attempt: backoff(attempt, cap=1),
-            before_sleep=tell,
-        )(asyncio.to_thread, self._store.open)
+        retrying = tenacity.AsyncRetrying(**THROUGH_OUTAGES, before_sleep=tell)
+        await retrying(asyncio.to_thread, self._store.open)
         self._committer.start()
         await self.is_up.wait()
 
@@ -192,12 +188,8 @@ class Inventory:
 
         if not (seconds and self.is_shared):
             return await attempt()
-        return await tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(Outage),
-            wait=lambda attempt: backoff(attempt, cap=1),
-            stop=tenacity.stop_after_delay(seconds),
-            reraise=True,
-        )(attempt)
+        stop = tenacity.stop_after_delay(seconds)
+        return await tenacity.AsyncRetrying(**THROUGH_OUTAGES, stop=stop)(attempt)
 
     def _observes(self, member: str, kind: str) -> bool:
         """What other replicas watch is not known here."""

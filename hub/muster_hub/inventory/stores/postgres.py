@@ -42,6 +42,8 @@ _DEFAULTS = {
 }
 # Every query is written for an index, and a freshly filled table has no statistics to show that.
 _SETTINGS = "SET enable_seqscan = off; SET jit = off"
+# A writer must see what was committed while it waited for a lock, whatever the server's default.
+_SETTINGS += "; SET default_transaction_isolation = 'read committed'"
 _WRITING = "SET LOCAL idle_in_transaction_session_timeout = '15s'"  # A frozen replica holds locks.
 _READING = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
 # Classes of SQLSTATE: the connection, a rolled-back transaction, a shutdown, and a demoted primary.

@@ -7,16 +7,14 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
 
 import tenacity
 
 from muster_hub.inventory.changes import Bulletin, Change
 from muster_hub.inventory.edits import Claim, Edit, Replace, Seat, Update
-from muster_hub.inventory.errors import InventoryError, Outage
+from muster_hub.inventory.errors import THROUGH_OUTAGES, InventoryError
 from muster_hub.inventory.stores.store import Store
 from muster_hub.inventory.writing.writer import KnownTerms, Writer, drop_unused_terms
-from muster_kube.retry import backoff
 from muster_proto.limits import MIB
 
 _EDITS_AT_ONCE = 500
@@ -109,14 +107,9 @@ class Committer:
 
     def _commit_each(self, jobs: list[_Job]) -> list[Exception | None]:
         """Together if they can be. One member's failure is then found by trying each alone."""
-        waiting_out = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Outage),
-            wait=partial(backoff, cap=1),
-            stop=tenacity.stop_when_event_set(self._closed),
-            reraise=True,
-        )
+        stop = tenacity.stop_when_event_set(self._closed)
         try:
-            return waiting_out(self._commit, jobs)
+            return tenacity.Retrying(**THROUGH_OUTAGES, stop=stop)(self._commit, jobs)
         except Exception as error:
             if len(jobs) == 1 or self._closed.is_set():
                 return [error] * len(jobs)

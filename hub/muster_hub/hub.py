@@ -64,7 +64,8 @@ _SERVER_OPTIONS = (
     ("grpc.experimental.tcp_max_read_buffer_size", 8192),
     ("grpc.enable_channelz", 0),
     ("grpc.max_concurrent_streams", 16),
-    ("grpc.max_connection_idle_ms", 60_000),
+    # A client's closed channel keeps its connection until Python has collected its calls.
+    ("grpc.max_connection_idle_ms", 5000),
 )
 
 

@@ -224,7 +224,7 @@ class Client:
             why = str(getattr(error.certificate_error, "verify_message", error)).rstrip(".")
             raise Untrusted(f"cannot verify the certificate of {server}: {why}") from error
         except (aiohttp.ClientError, OSError) as error:
-            cause = getattr(error, "os_error", error)
+            cause = str(getattr(error, "os_error", error)) or "the connection was closed"
             raise Unreachable(f"cannot reach the API server at {server}: {cause}") from error
         except (*UNREADABLE, asyncio.IncompleteReadError) as error:
             raise Unreachable(f"cannot read the answer from {server}: {error}") from error

@@ -23,6 +23,7 @@ from muster_proto.certificates import new_key, roots, signing_request
 from muster_proto.limits import MIB, PING_MILLISECONDS
 from muster_proto.link_pb2_grpc import LinkStub
 from muster_proto.version import PROTOCOL
+from tests.harness.link import Puppet
 from tests.harness.relay import ConnectProxy, TcpRelay
 from tests.harness.waiting import eventually
 
@@ -181,3 +182,14 @@ async def test_a_kubeconfig_neither_gains_rights_nor_loses_verification(fleet, t
 
     with pytest.raises(ConfigError, match="without quotes"):
         await edited("cluster", {"insecure-skip-tls-verify": "false"}).__aenter__()
+
+
+async def test_the_hub_soon_closes_a_connection_whose_session_has_ended(fleet):
+    await fleet.start(relayed=True)
+    puppet = await Puppet.enrol(fleet)
+    async with puppet.credentials.channel(fleet.relay.address) as channel:
+        call = LinkStub(channel).Control()
+        await call.write(puppet.hello())
+        assert (await call.read()).welcome.session
+    assert fleet.relay.open == 1, "gRPC keeps it until the call is garbage"
+    await eventually(lambda: fleet.relay.open == 0, timeout=25)

@@ -37,7 +37,7 @@ from muster_hub.refusal import STOPPING, ParsingInterceptor, Refusal
 from muster_hub.replicas.peers import Peers
 from muster_hub.services.reconciler import Services
 from muster_kube.client import Client
-from muster_kube.daemon.lease import Holder, LeaseLost
+from muster_kube.daemon.holder import Holder, LeaseLost
 from muster_kube.errors import ConfigError, first_of
 from muster_proto.limits import GRPC_OPTIONS, PING_MILLISECONDS
 from muster_proto.link_pb2_grpc import add_LinkServicer_to_server

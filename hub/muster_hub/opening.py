@@ -14,7 +14,7 @@ from muster_hub.inventory.inventory import Inventory
 from muster_hub.inventory.stores.sqlite import Sqlite
 from muster_hub.inventory.stores.store import Store
 from muster_kube.client import Client
-from muster_kube.daemon.lease import Holder
+from muster_kube.daemon.holder import Holder
 from muster_kube.errors import ConfigError
 
 

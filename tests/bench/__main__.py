@@ -9,14 +9,14 @@ import tempfile
 from pathlib import Path
 
 from muster_cli.running import run
-from tests.bench import bundles, commands, queries, scale, services, start, sync, thousand
+from tests.bench import bundles, commands, inputs, queries, scale, services, start, sync, thousand
 from tests.bench.meter import HEADER
 from tests.bench.stage import Stage
 from tests.bench.thousand.options import Options
 
 GROUPS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (start, bundles, services, commands, sync, scale, queries)
+    for module in (start, bundles, services, commands, sync, scale, queries, inputs)
 } | {"fleet": thousand}
 
 

@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from muster_cli.output import columns
+from muster_cli.output import block_yaml, columns
 from muster_cli.output.documents import document
 from muster_cli.output.table import BUFFERED_ROWS, Table
 from muster_cli.output.text import age, printable
@@ -215,6 +215,24 @@ def test_a_list_reads_back_exactly_however_it_was_batched(format, batches):
     assert is_safe(output)
 
 
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | awkward_text,
+    lambda inner: st.lists(inner) | st.dictionaries(awkward_text | st.just("k" * 2000), inner),
+    max_leaves=12,
+)
+
+
+@settings(seeded, max_examples=300)
+@given(json_values)
+def test_any_json_value_reads_back_from_yaml(value):
+    assert yaml.safe_load(block_yaml.dump({"key": value})) == {"key": value}
+
+
+def test_yaml_has_the_layout_of_the_library():
+    value = {"a": [{"b": [[1, True], {}], "c": {"d": "1", "e": []}}], "f": None, "g": {"h": "i j"}}
+    assert block_yaml.dump(value) == yaml.safe_dump(value)
+
+
 @pytest.mark.parametrize("items", [[], [{"a": {"b": [1]}}, {"c": {}}]])
 def test_a_json_list_is_indented_as_kubectl_indents(items):
     whole = {"apiVersion": "v1", "items": items, "kind": "List"}
@@ -255,3 +273,9 @@ def test_printing_imports_nothing_slow():
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"yaml", "rich", "kubernetes"} & set(loaded)
+
+
+def test_listing_members_imports_nothing_that_only_a_daemon_needs():
+    program = "import sys, muster_cli.fleet.showing; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"structlog", "grpc", "sqlalchemy", "kubernetes"} & set(loaded)

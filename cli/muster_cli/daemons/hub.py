@@ -8,7 +8,7 @@ from muster_hub.inventory.errors import InventoryError
 from muster_hub.metrics import measure
 from muster_hub.opening import open_hub
 from muster_kube.client import Client
-from muster_kube.daemon.lease import LeaseLost
+from muster_kube.daemon.holder import LeaseLost
 from muster_kube.daemon.operations import serving
 from muster_kube.errors import first_of
 from muster_kube.kubeconfig import Target

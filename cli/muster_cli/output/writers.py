@@ -5,8 +5,7 @@ terminal never acts on it.
 """
 
 import re
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 from typing import Literal, TextIO
 
 import msgspec
@@ -37,7 +36,7 @@ class ListWriter:
             self._out.write(items.removesuffix("\n    ]\n}"))
         else:
             self._out.write("" if self._started else "apiVersion: v1\nitems:\n")
-            self._out.write(_yaml(list(batch)))
+            self._out.write(_yaml(batch))
         self._started = True
 
     def close(self) -> None:
@@ -83,18 +82,6 @@ def _json_escapes(run: re.Match[str]) -> str:
 
 
 def _yaml(value: object) -> str:
-    return _yaml_dumper()(value)
+    from muster_cli.output.block_yaml import dump  # Slow to import, and seldom needed.
 
-
-@cache
-def _yaml_dumper() -> Callable[[object], str]:
-    import yaml  # Slow to import, and most commands never need it.
-
-    class Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-        pass
-
-    # PyYAML would leave these strings bare, and Kubernetes would read booleans and numbers.
-    Dumper.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile(r"[yYnN]$"), None)
-    number = r"[-+]?(?:(?:[0-9][0-9_]*(?:\.[0-9_]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|0[bBoOxX]\w+)$"
-    Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(number), None)
-    return lambda value: yaml.dump(value, Dumper=Dumper, sort_keys=False, width=2**30)
+    return dump(value)

@@ -1,32 +1,18 @@
-"""Holds a Lease, so that only one process acts at a time.
-
-Clocks are never compared across machines. A candidate waits until it has seen the Lease unchanged
-for its whole duration, and a holder stops well before that much time has passed on its own clock.
-"""
+"""A Lease, as those see it who do not want it."""
 
 import asyncio
-import contextlib
 import math
-import time
-from collections.abc import AsyncIterator
-from datetime import UTC, datetime
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
 import msgspec
-import structlog
 
 from muster_kube.client import Client
-from muster_kube.errors import ApiError, KubeError
-from muster_kube.resource import Metadata, Model, Object, Resource
-from muster_kube.retry import patiently
+from muster_kube.errors import ApiError
+from muster_kube.resource import Model, Object, Resource
 
-log = structlog.get_logger()
-
-DURATION_SECONDS = 15
-_RENEW_SECONDS = 3.0
-_GIVE_UP_SECONDS = 12.0
-_LOOK_SECONDS = 0.5
+LOOK_SECONDS = 0.5
 _HANDOVER_SECONDS = 2
 
 
@@ -39,85 +25,6 @@ class LeaseSpec(Model, frozen=True, kw_only=True):
 class Lease(Object, frozen=True, kw_only=True):
     resource = Resource("coordination.k8s.io/v1", "Lease", "leases")
     spec: LeaseSpec = LeaseSpec()
-
-
-class LeaseLost(Exception):
-    """The Lease could not be renewed in time, so another process may hold it."""
-
-
-class Holder:
-    def __init__(self, client: Client, *, name: str, namespace: str, identity: str) -> None:
-        """Two live processes must never share an `identity`: each takes over from the other."""
-        self._client = client
-        self._name = name
-        self._namespace = namespace
-        self._identity = identity
-        self._renewed = 0.0
-
-    @contextlib.asynccontextmanager
-    async def holding(self) -> AsyncIterator[None]:
-        """Waits for the Lease. If it is lost, the body is cancelled and `LeaseLost` raised."""
-        await self._acquire()
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                renewing = tasks.create_task(self._keep(), name="lease")
-                yield
-                renewing.cancel()
-        finally:
-            with contextlib.suppress(KubeError, TimeoutError, LeaseLost):
-                async with asyncio.timeout(2):
-                    await self._write_own(holder="")
-
-    async def _acquire(self) -> None:
-        seen: LeaseSpec | None = None
-        seen_since = 0.0
-        while True:
-            try:
-                lease = await self._client.get(Lease, self._name, self._namespace)
-                spec = lease.spec if lease else LeaseSpec()
-                if spec != seen:
-                    if seen is None and spec.holder_identity not in ("", self._identity):
-                        log.info("waiting for the lease", holder=spec.holder_identity)
-                    seen, seen_since = spec, time.monotonic()
-                expired = time.monotonic() - seen_since >= spec.lease_duration_seconds
-                if expired or spec.holder_identity in ("", self._identity):
-                    await self._write(lease, holder=self._identity)
-                    return
-            except KubeError as error:
-                if not error.transient:
-                    raise
-                log.warning("cannot take the lease", error=str(error))
-            await asyncio.sleep(_LOOK_SECONDS)
-
-    async def _keep(self) -> None:
-        while True:
-            await asyncio.sleep(_RENEW_SECONDS)
-            left = self._renewed + _GIVE_UP_SECONDS - time.monotonic()
-            try:
-                async with asyncio.timeout(left):
-                    await patiently(lambda: self._write_own(self._identity), seconds=left)
-            except (KubeError, TimeoutError) as error:
-                raise LeaseLost(str(error) or "the API server did not answer") from error
-
-    async def _write_own(self, holder: str) -> None:
-        lease = await self._client.get(Lease, self._name, self._namespace)
-        if lease and lease.spec.holder_identity != self._identity:
-            raise LeaseLost(f"{lease.spec.holder_identity} holds it")
-        await self._write(lease, holder=holder)
-
-    async def _write(self, old: Lease | None, *, holder: str) -> None:
-        began = time.monotonic()
-        spec = LeaseSpec(
-            holder_identity=holder,
-            lease_duration_seconds=DURATION_SECONDS,
-            renew_time=datetime.now(UTC).isoformat(timespec="microseconds"),
-        )
-        if old is None:
-            metadata = Metadata(name=self._name, namespace=self._namespace)
-            await self._client.create(Lease(metadata=metadata, spec=spec))
-        else:
-            await self._client.replace(Lease(metadata=old.metadata, spec=spec))
-        self._renewed = began
 
 
 class _Write(Model, frozen=True):
@@ -135,11 +42,11 @@ class _Written(Model, frozen=True):
 
 async def is_held(client: Client, *, name: str, namespace: str) -> bool:
     """One that has only just come free is watched for a moment, since a candidate may take it."""
-    for _ in range(int((_HANDOVER_SECONDS + 1) / _LOOK_SECONDS)):
+    for _ in range(int((_HANDOVER_SECONDS + 1) / LOOK_SECONDS)):
         free_for = await _free_for(client, name=name, namespace=namespace)
         if free_for is None or free_for > _HANDOVER_SECONDS:
             return free_for is None
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(LOOK_SECONDS)
     return False
 
 

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 _PATTERN = re.compile(r"[A-Za-z0-9][\w.:/@+-]{0,511}", re.ASCII)
 
@@ -13,7 +13,7 @@ class Image:
     tag: str
     digest: str
 
-    @property
+    @cached_property
     def terms(self) -> tuple[str, ...]:
         """What a search may know it by, the most telling last."""
         name = self.path[-1]

@@ -107,15 +107,18 @@ class Bundles(Keeper):
         narrow = place.group_kind == "ConfigMap"
         return f"--allow-namespace {place.namespace}" if narrow else "--allow-apply"
 
+    def _is_wanted_elsewhere(self, place: Place, parcel: str) -> bool:
+        return any(other != parcel for other in self._claims.claimants(place.id))
+
     async def _reconcile(self, name: str) -> None:
         if (ledger := self._ledgers.get(name)) is None:
             return
         applier, ledger.begun = self._applier(ledger), ledger.parcel
         outcomes, wanted = await self._keep_all(applier)
         surplus = [held for id, held in ledger.holdings.items() if id not in wanted]
-        for held in sorted(surplus, key=lambda held: held.place.group_kind in _FIRST):
-            elsewhere = any(other != name for other in self._claims.claimants(held.place.id))
-            outcomes |= await self._let_go(applier, held, elsewhere=elsewhere)
+        for last in (False, True):
+            going = (held for held in surplus if (held.place.group_kind in _FIRST) is last)
+            outcomes |= await self._let_go(applier, going)
 
         holding = {id for id, held in ledger.holdings.items() if not held.released}
         self._give_up_claims(ledger, keeping=wanted | holding)
@@ -135,7 +138,6 @@ class Bundles(Keeper):
         defined = {
             head.metadata.name.partition(".")[2] for head, _ in heads if head.group_kind == _CRD
         }
-        unrecorded = await self._record_new(applier.ledger, [head for head, _ in heads])
 
         async def keep(head: _Head, manifest: bytes) -> None:
             try:
@@ -151,17 +153,18 @@ class Bundles(Keeper):
                 repeated[place.id] = Result.FAILED, "the bundle has it twice. Keep one"
                 return
             placed.add(place.id)
-            if refusal := self._refusal(place, name) or unrecorded.get(place.id):
+            # The claim comes first, so that a slow save cannot outlast another parcel's handover.
+            if refusal := self._refusal(place, name) or (await recording).get(place.id):
                 outcomes[place.id] = refusal
             else:
                 step = partial(applier.keep_track_of, Wanted(place, manifest))
                 outcomes.update(await self._guarded(place, step))
 
-        for first in (True, False):
-            async with asyncio.TaskGroup() as tasks:
-                for head, manifest in heads:
-                    if (head.group_kind in _FIRST) is first:
-                        tasks.create_task(keep(head, manifest))
+        async with asyncio.TaskGroup() as tasks:
+            recording = tasks.create_task(self._record_new(applier.ledger, [h for h, _ in heads]))
+            for first in (True, False):
+                turn = (pair for pair in heads if (pair[0].group_kind in _FIRST) is first)
+                await asyncio.gather(*(tasks.create_task(keep(*pair)) for pair in turn))
         return outcomes | repeated, placed | unplaced
 
     async def _record_new(self, ledger: Ledger, heads: list[_Head]) -> Outcomes:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from http import HTTPStatus
 
@@ -47,6 +47,9 @@ class Keeper(ABC):
     def _grant_for(self, place: Place) -> str:
         """The option of `muster join` that lets the agent write there."""
 
+    def _is_wanted_elsewhere(self, place: Place, parcel: str) -> bool:
+        return False
+
     def _take(self, parcel: Parcel) -> None:
         ledger = self._ledgers.setdefault(parcel.name, Ledger(parcel))
         ledger.parcel, ledger.arrived = parcel, time.monotonic()
@@ -85,9 +88,13 @@ class Keeper(ABC):
                 outcome = Result.FAILED, f"the agent may not write it. Allow that with: {command}"
         return {place.id: outcome} if outcome else {}
 
-    async def _let_go(self, applier: Applier, held: Holding, *, elsewhere: bool) -> Outcomes:
-        step = partial(applier.let_go, held, wanted_elsewhere=elsewhere)
-        return await self._guarded(held.place, step)
+    async def _let_go(self, applier: Applier, surplus: Iterable[Holding]) -> Outcomes:
+        async def step(held: Holding) -> Outcome | None:
+            elsewhere = self._is_wanted_elsewhere(held.place, applier.parcel.name)
+            return await applier.let_go(held, wanted_elsewhere=elsewhere)
+
+        going = (self._guarded(held.place, partial(step, held)) for held in surplus)
+        return {id: each for found in await asyncio.gather(*going) for id, each in found.items()}
 
     def _retry_if(self, ledger: Ledger, outcomes: Outcomes, *, waiting: bool = False) -> None:
         if waiting or any(s in (Result.FAILED, Result.CONFLICT) for s, _ in outcomes.values()):

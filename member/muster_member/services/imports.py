@@ -119,9 +119,7 @@ class Imports(Keeper):
             if ledger.parcel is not applier.parcel:
                 return  # A newer one came meanwhile, and runs next.
             surplus = [held for id, held in ledger.holdings.items() if id not in wanted]
-            going = (self._let_go(applier, held, elsewhere=False) for held in surplus)
-            for outcome in await asyncio.gather(*going):
-                outcomes |= outcome
+            outcomes |= await self._let_go(applier, surplus)
         self._retry_if(ledger, outcomes)
         if ledger.parcel is applier.parcel and self._file(ledger, self._receipt(ledger, outcomes)):
             self._desk.on_receipt(key)
@@ -165,7 +163,7 @@ class Imports(Keeper):
         if not service.headless:
             ips = self._ips(ledger, derived)
             if ips and family_of(ips[0]) not in service.ip_families:  # It cannot be changed.
-                await self._let_go(applier, ledger.holdings[derived.id], elsewhere=False)
+                await self._let_go(applier, [ledger.holdings[derived.id]])
                 ledger.drop(derived.id)
             outcomes |= await self._keep(applier, rendering.derived_service(key, service))
             if not (ips := self._ips(ledger, derived)):

@@ -13,8 +13,8 @@ _ROUNDS = 3
 
 
 async def commands(trial):
-    fleet, everyone = trial.fleet, len(trial.names)
-    pod = next(iter(await trial.members.holds(trial.names[-1], "pods"))).partition("/")[2]
+    fleet, everyone, last = trial.fleet, len(trial.names), trial.names[-1]
+    pod = next(iter(await trial.members.holds(last, "pods"))).partition("/")[2]
 
     async def run(*args, lines):
         # A `check` that finds a fault has still done its work.
@@ -27,6 +27,11 @@ async def commands(trial):
     await settle()
     for work, action in (
         ("`members`", lambda: run("members", lines=everyone)),
+        ("`members -o yaml`", lambda: run("members", "-o", "yaml", lines=everyone)),
+        ("`describe`", lambda: run("describe", last, lines=10)),
+        ("`wait`", lambda: run("wait", last, "--for", "ReadyToJoin", lines=0)),
+        ("`label`", lambda: run("label", last, "timed=yes", lines=0)),
+        ("`invite`", lambda: run("invite", last, lines=1)),
         ("`top`", lambda: run("top", lines=everyone)),
         ("`check`", lambda: run("check", lines=1)),
         ("`get` of one pod by name", lambda: run("get", "pods", pod, "-A", lines=2)),

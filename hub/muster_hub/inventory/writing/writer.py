@@ -33,6 +33,7 @@ from muster_proto.kinds import key_of, split_key
 _Key = tuple[int, str, str]
 _KEY = objects.c.collection, objects.c.namespace, objects.c.name
 _KEYS_AT_ONCE = 16
+_ROWS_IN_CACHE = 256  # The pages of so many are still cached when the second statement comes.
 _REMEMBERED_TERM_SETS = 100_000
 
 
@@ -313,8 +314,10 @@ class Writer:
             if old != new:
                 self._note(change, Difference(kind, old, new))
         rows = [row for row in pending.values() if row]
-        _PUT.run(self._db, rows)
-        _REINDEX.run(self._db, [(*row[:-1], b"") for row in rows])
+        for start in range(0, len(rows), _ROWS_IN_CACHE):
+            near = rows[start : start + _ROWS_IN_CACHE]
+            _PUT.run(self._db, near)
+            _REINDEX.run(self._db, [(*row[:-1], b"") for row in near])
         _DELETE.run(self._db, [key for key, row in pending.items() if not row])
 
     def _observes(self, kind: str, change: Change) -> bool:

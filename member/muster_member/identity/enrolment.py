@@ -13,7 +13,8 @@ from muster_proto.certificates import new_key, signing_request
 from muster_proto.invitation import SECRET_KEY, InvalidInvitation, Invitation
 from muster_proto.link_pb2_grpc import LinkStub
 
-_ENROL_SECONDS = 20
+# Long, since a repeat only adds to the queue of a busy hub. Pings find one that has gone.
+_ENROL_SECONDS = 60
 
 
 def read_invitation(secret: Secret) -> Invitation:

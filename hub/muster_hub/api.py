@@ -18,6 +18,15 @@ class ConditionType(StrEnum):
     CONFIG_APPLIED = "ConfigApplied"
 
 
+JOIN_PATH = (
+    ConditionType.ACCESS_GRANTED,
+    ConditionType.INITIAL_SYNC_COMPLETE,
+    ConditionType.READY_TO_JOIN,
+    ConditionType.JOINED,
+)
+"""In the order in which they turn True."""
+
+
 class KindState(StrEnum):
     SYNCING = "Syncing"
     CURRENT = "Current"

@@ -54,6 +54,8 @@ RECONNECT_SECONDS = 5.0
 # Clients ping this often, which is how they notice a hub that is frozen or cut off.
 PING_MILLISECONDS = 10_000
 
+OUT_OF_CONTACT = "is out of contact"  # The one gap that clients tell from the others.
+
 SESSION_METADATA = "muster-session"
 # With a refusal: the member has left the fleet. A hub that is being restored never says so.
 DEPARTED_METADATA = "muster-departed"

@@ -4,7 +4,9 @@ import json
 
 import msgspec
 
-from muster_kube.models import ConfigMap
+from muster_hub.identity.record import secret_name
+from muster_hub.names import NAMESPACE
+from muster_kube.models import ConfigMap, Secret
 from tests.harness import bundles
 from tests.harness.bundles import config_map, data_on
 from tests.harness.waiting import eventually
@@ -86,3 +88,20 @@ async def test_a_bundle_nested_deeper_than_python_can_follow_fails_alone(fleet):
     await bundles.until(fleet, "plain")
     assert "deep-5000" in (await fleet.muster("bundle", "list")).out
     await fleet.muster("bundle", "delete", "deep-5000")
+
+
+async def test_a_damaged_enrolment_is_named_and_holds_no_bundle_up(fleet):
+    await fleet.start()
+    member = fleet.member()
+    namespace = await member.namespace()
+    await member.join("--allow-namespace", namespace)
+    await bundles.put(fleet, "plain", config_map("plain", namespace))
+    await bundles.until(fleet, "plain")
+    await member.patch(deletionPolicy="Retain")
+    await fleet.muster("leave", member.name)
+    record = await fleet.client.get(Secret, secret_name(member.name), NAMESPACE)
+    await fleet.client.patch(record, {"stringData": {"enrolment.json": "{"}})
+
+    await bundles.put(fleet, "plain", config_map("plain", namespace, v="2"))
+    await bundles.until(fleet, "plain", "NoMembers")
+    assert "is damaged" in await fleet.fails("invite", member.name)

@@ -286,3 +286,23 @@ async def test_nothing_is_made_that_a_killed_agent_would_lose_track_of(fleet):
     await fleet.muster("member", "resume", "--context", member.cluster.name)
     await until(fleet, "first")
     assert await uids(member, ns) == {}
+
+
+async def test_an_object_that_moves_between_bundles_outlasts_a_slow_ledger(fleet):
+    await fleet.start()
+    member = await fleet.member().prepare("--allow-apply")
+    ns = await member.namespace()
+    space = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ns}}
+    async with ApiRelay(member.cluster) as relay:
+        member.spawn(kubeconfig=relay.kubeconfig(member.kubeconfig, fleet.directory / "m"))
+        await deliver(fleet, ns, "giver", prune=True)
+        await until_ledger(member, "giver", lambda ledger: ledger.holdings)
+        before = await uids(member, ns)
+        saving = relay.hold(lambda request: request.method == "POST", resource("configmaps"))
+        await put(fleet, "taker", space, config_map("giver", ns, v="2"), adopt=True)
+        await eventually(lambda: saving.hits)
+        await put(fleet, "giver", prune=True)
+        await until(fleet, "giver")
+        saving.release()
+        await until_data(member, "giver", ns, {"v": "2"})
+    assert await uids(member, ns) == before

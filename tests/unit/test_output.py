@@ -246,7 +246,9 @@ def test_a_list_is_written_before_it_is_closed(format):
     assert "first" in out.getvalue()
 
 
-@pytest.mark.parametrize("text", ["y", "N", "no", "1e3", "5e8471", "0o17", "089", "1.5", "null"])
+@pytest.mark.parametrize(
+    "text", ["y", "N", "no", "1e3", "5e8471", "0o17", "089", "1.5", "null", "1e1_0", "-_1", "0_x1"]
+)
 def test_yaml_quotes_a_string_that_kubernetes_would_read_as_something_else(text):
     assert f"- label: '{text}'\n" in listed("yaml", [[{"label": text}]])
 

@@ -129,3 +129,10 @@ def test_naming_a_member_keeps_the_selector_that_a_bundle_has():
     spec = proposal.spec("web", current)
     assert spec.selects("edge", {"region": "eu"}) and spec.selects("extra", {})
     assert not spec.selects("edge", {"region": "us"})
+
+
+def test_an_override_cannot_lift_the_depths_of_a_manifest_past_the_limit():
+    deep = PLAIN | {"spec": json.loads('{"a":' * 150 + "1" + "}" * 150)}
+    lift = override(jsonPatch=[{"op": "move", "from": "/spec" + "/a" * 140, "path": "/spec"}])
+    with pytest.raises(RenderError, match="nested too deeply"):
+        rendered(revision(deep, overrides=[lift]))

@@ -14,6 +14,7 @@ from muster_hub import names
 from muster_hub.api import MemberCluster
 from muster_kube.client import Client
 from muster_proto.delivery_pb2 import Result
+from muster_proto.limits import OUT_OF_CONTACT
 
 _SECONDS = 45
 
@@ -32,7 +33,7 @@ async def _purge(client: Client, fleet: Fleet, member: MemberCluster, *, yes: bo
     held = await fleet.deliveries(member=name, objects=True)
     _list(held)
     (seen,) = await fleet.members(Where(members=[name]))
-    if any(each.stale for each in held) or seen.gap == "is out of contact":
+    if any(each.stale for each in held) or seen.gap == OUT_OF_CONTACT:
         raise Failure(f"{name} is out of contact, so nothing can be deleted. Leave without --purge")
     if any(each.results for each in held) and not yes:
         _ask(name)

@@ -8,17 +8,10 @@ from muster_cli.check.facts import Withheld, need
 from muster_cli.check.hub_checks import published
 from muster_cli.check.hub_facts import HubFacts
 from muster_cli.check.runner import Check, Finding
-from muster_hub.api import ConditionType, KindState, MemberCluster
+from muster_hub.api import JOIN_PATH, ConditionType, KindState, MemberCluster
 from muster_hub.identity.record import Record
 from muster_hub.members.overlaps import overlaps
 from muster_kube.conditions import find, is_true
-
-_GATE = (
-    ConditionType.ACCESS_GRANTED,
-    ConditionType.INITIAL_SYNC_COMPLETE,
-    ConditionType.READY_TO_JOIN,
-    ConditionType.JOINED,
-)
 
 
 def overlapping(members: Iterable[MemberCluster]) -> Iterator[Finding]:
@@ -108,7 +101,7 @@ FLEET_CHECKS: tuple[Check[HubFacts], ...] = (
     Check(
         "members-joined",
         "every member has joined",
-        lambda f: _first_unmet(_vouched(f), *_GATE),
+        lambda f: _first_unmet(_vouched(f), *JOIN_PATH),
         hint=_LOOK,
     ),
     Check(

@@ -11,7 +11,7 @@ from muster_cli.deadlines import deadline
 from muster_cli.errors import Failure
 from muster_cli.fleet.waiting import current, wake
 from muster_cli.fleet.watching import following
-from muster_hub.api import ConditionType, MemberCluster
+from muster_hub.api import JOIN_PATH, ConditionType, MemberCluster
 from muster_kube.client import Client
 from muster_kube.models import ConfigMap, cluster_id
 from muster_kube.resource import Object, Resource
@@ -19,12 +19,6 @@ from muster_member import names
 from muster_member.delivery.readiness import readiness
 from muster_member.standing import Reason, Standing
 
-_STEPS = (
-    ConditionType.ACCESS_GRANTED,
-    ConditionType.INITIAL_SYNC_COMPLETE,
-    ConditionType.READY_TO_JOIN,
-    ConditionType.JOINED,
-)
 _HOPELESS = (Reason.INVITATION_REFUSED, Reason.INCOMPATIBLE)
 _LOOK = f"See why with: kubectl -n {names.NAMESPACE} describe pods"
 _SILENT = f"The agent has not started. {_LOOK}, or run it if it is external"
@@ -61,7 +55,7 @@ class _Progress:
     def from_hub(self, member: MemberCluster | None) -> bool:
         if member is None:
             raise Failure(f"{self._name} was deleted on the hub. Run this again")
-        for step in _STEPS:
+        for step in JOIN_PATH:
             condition = current(member, step)
             ours = step is ConditionType.ACCESS_GRANTED or member.status.cluster_id == self._cluster
             if not (condition and condition.is_true and ours):

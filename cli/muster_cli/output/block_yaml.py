@@ -9,7 +9,11 @@ from functools import lru_cache
 
 import yaml
 
-_NUMBER = r"[-+]?(?:(?:[0-9][0-9_]*(?:\.[0-9_]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|0[bBoOxX]\w+)$"
+# Go drops each _ before it reads a number.
+_NUMBER = (
+    r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|0[bBoOxX]\w+)$"
+    r"|[-+.0-9][-+.\w]*_[-+.\w]*$"
+)
 _SEQUENCES = (list, tuple)
 
 

@@ -9,11 +9,12 @@ from muster_hub.bundles.rendering import Revision
 from muster_hub.names import BUNDLE_LABEL, GROUP, NAMESPACE
 from muster_kube.cache import Cache
 from muster_kube.client import Client
+from muster_kube.formats import check_format
 from muster_kube.resource import Metadata, Object, Resource
 from muster_kube.watch import Deleted, Event, InitialListComplete
 
 _KEPT = 10
-_FORMAT = {f"{GROUP}/format": "1"}
+_FORMAT_ANNOTATION, _FORMAT = f"{GROUP}/format", "1"
 
 
 class ControllerRevision(Object, frozen=True, kw_only=True):
@@ -42,6 +43,8 @@ class History:
 
     def get(self, bundle: str, id: str) -> Revision | None:
         if (bundle, id) not in self._parsed and (stored := self._stored(bundle, id)):
+            where = f"the ControllerRevision {NAMESPACE}/{stored.metadata.name}"
+            check_format(stored.metadata.annotations.get(_FORMAT_ANNOTATION), _FORMAT, where=where)
             self._parsed[bundle, id] = Revision(msgspec.json.decode(stored.data, type=Content))
         return self._parsed.get((bundle, id))
 
@@ -52,7 +55,7 @@ class History:
                 name=f"{bundle}-{revision.id}",
                 namespace=NAMESPACE,
                 labels={BUNDLE_LABEL: bundle},
-                annotations=_FORMAT,
+                annotations={_FORMAT_ANNOTATION: _FORMAT},
             )
             data = msgspec.Raw(revision.encoded)
             await self._cache.create(

@@ -210,7 +210,7 @@ class Bundles:
     def _without_former_members(self, record: Record, fleet: dict[str, Recipient]) -> Record:
         """One that is still enrolled may only be missing for now."""
         absent = {*record.assigned, *record.removals} - fleet.keys()
-        former = {member for member in absent if self._enrolments.get(member).holder is None}
+        former = {member for member in absent if not self._enrolments.may_hold(member)}
         return replace(
             record,
             assigned={m: id for m, id in record.assigned.items() if m not in former},

@@ -68,7 +68,9 @@ def render(revision: Revision, variant: Variant) -> dict[str, bytes]:
             patched = declared
             for override in map(content.overrides.__getitem__, variant[0]):
                 if _targets(override, declared):
+                    _check_depth((patched, override.patch, *override.json_patch))
                     patched = patcher.overridden(patched, override)
+            _check_depth(patched)
             manifests.append(_substituted(patched, values))
         except RenderError as error:
             raise RenderError(f"{title(declared)}: {error}") from error
@@ -124,16 +126,22 @@ def _merged(value: Any, patch: Any) -> Any:
     return {key: item for key, item in merged.items() if patch.get(key, True) is not None}
 
 
-def _substituted(value: Any, values: Mapping[str, str | None], depth: int = 0) -> Any:
+def _check_depth(value: Any, levels: int = MANIFEST_DEPTH) -> None:
+    if levels < 0:
+        raise RecursionError
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, dict | list):
+            _check_depth(item, levels - 1)
+
+
+def _substituted(value: Any, values: Mapping[str, str | None]) -> Any:
     def look_up(match: re.Match[str]) -> str:
         if (found := values[match[1]]) is None:
             raise RenderError(f"the member has no label {match[1].removeprefix('labels.')}")
         return found
 
-    if depth > MANIFEST_DEPTH:
-        raise RecursionError
+    if isinstance(value, str):
+        return _VARIABLE.sub(look_up, value)
     if isinstance(value, dict):
-        return {key: _substituted(item, values, depth + 1) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_substituted(item, values, depth + 1) for item in value]
-    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
+        return {key: _substituted(item, values) for key, item in value.items()}
+    return [_substituted(item, values) for item in value] if isinstance(value, list) else value

@@ -29,6 +29,13 @@ class Enrolments:
     def get(self, member: str) -> Record:
         return Record.read(member, self._secrets.get(secret_name(member), NAMESPACE))
 
+    def may_hold(self, member: str) -> bool:
+        """Whether the member is enrolled, or has a damaged record that may say so."""
+        try:
+            return self.get(member).holder is not None
+        except ConfigError:
+            return True
+
     def __iter__(self) -> Iterator[Record]:
         """Leaves out damaged records, which are the trouble of their own member alone."""
         for secret in self._secrets:

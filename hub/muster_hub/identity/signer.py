@@ -18,6 +18,7 @@ from muster_hub.identity.trust import Trust
 from muster_kube.auth.reviews import Action, User, may
 from muster_kube.auth.signing_requests import RequestCondition, RequestSpec, SigningRequest
 from muster_kube.client import Client
+from muster_kube.errors import ConfigError
 from muster_kube.queue import WorkQueue
 from muster_proto.certificates import Claim, Request, Role
 
@@ -77,9 +78,12 @@ class Signer:
                 claim, request.key, now=datetime.now(UTC), lifetime=min(lifetime, _HOUR)
             )
         await self._require(user, rights.invite(request.name, replace=request.replace))
-        return await self._invitations.issue(
-            request.name, request.key, ttl=lifetime, replace=request.replace
-        )
+        try:
+            return await self._invitations.issue(
+                request.name, request.key, ttl=lifetime, replace=request.replace
+            )
+        except ConfigError as error:  # The member's enrolment record is damaged.
+            raise _Denied(str(error)) from error
 
     async def _require(self, user: User, action: Action) -> None:
         if not await may(self._client, user, action):

@@ -13,7 +13,7 @@ from muster_hub.inventory.errors import Fenced
 from muster_hub.link.presence import Presence
 from muster_hub.link.session import Session
 from muster_hub.refusal import Refusal
-from muster_proto.limits import RECONNECT_SECONDS
+from muster_proto.limits import OUT_OF_CONTACT, RECONNECT_SECONDS
 
 # An agent that restarts is back within the first, and any agent finds a new hub within the second.
 _RETURN_SECONDS = 8.0
@@ -145,7 +145,7 @@ class Sessions:
     def gap(self, member: str, kind: str) -> str:
         """Why the hub cannot vouch for this kind on this member. Empty if it can."""
         presence = self.get(member)
-        return presence.gap(kind) if presence else "is out of contact"
+        return presence.gap(kind) if presence else OUT_OF_CONTACT
 
 
 def superseded(member: str) -> Refusal:

@@ -138,6 +138,8 @@ class Bundles(Keeper):
         defined = {
             head.metadata.name.partition(".")[2] for head, _ in heads if head.group_kind == _CRD
         }
+        ids = {id for head, _ in heads for id in head.ids}
+        unrecorded = await self._record(applier.ledger, ids)
 
         async def keep(head: _Head, manifest: bytes) -> None:
             try:
@@ -153,32 +155,35 @@ class Bundles(Keeper):
                 repeated[place.id] = Result.FAILED, "the bundle has it twice. Keep one"
                 return
             placed.add(place.id)
-            # The claim comes first, so that a slow save cannot outlast another parcel's handover.
-            if refusal := self._refusal(place, name) or (await recording).get(place.id):
+            if refusal := self._refusal(place, name) or unrecorded.get(place.id):
                 outcomes[place.id] = refusal
             else:
                 step = partial(applier.keep_track_of, Wanted(place, manifest))
                 outcomes.update(await self._guarded(place, step))
 
-        async with asyncio.TaskGroup() as tasks:
-            recording = tasks.create_task(self._record_new(applier.ledger, [h for h, _ in heads]))
-            for first in (True, False):
-                turn = (pair for pair in heads if (pair[0].group_kind in _FIRST) is first)
-                await asyncio.gather(*(tasks.create_task(keep(*pair)) for pair in turn))
+        for first in (True, False):
+            async with asyncio.TaskGroup() as tasks:
+                for head, manifest in heads:
+                    if (head.group_kind in _FIRST) is first:
+                        tasks.create_task(keep(head, manifest))
         return outcomes | repeated, placed | unplaced
 
-    async def _record_new(self, ledger: Ledger, heads: list[_Head]) -> Outcomes:
-        """Saves the ledger before an object is made, or a crash could leave one unknown.
+    async def _record(self, ledger: Ledger, ids: set[str]) -> Outcomes:
+        """Saves the parcel before any of its objects is made, or a crash could leave one unknown.
 
         Returns the outcomes of the objects that must wait, because it could not be saved.
         """
-        held = {id for id, holding in ledger.holdings.items() if not holding.released}
-        new = [id for head in heads if held.isdisjoint(head.ids) for id in head.ids]
-        try:
-            if new:
-                await patiently(partial(self._shelf.save, ledger.parcel.name), seconds=2)
-        except KubeError as error:
-            return dict.fromkeys(new, (Result.FAILED, f"the agent cannot save its ledger: {error}"))
+        name = ledger.parcel.name
+        ledger.recorded &= ids
+        if new := ids - ledger.recorded:
+            for id in new:  # Now, or a slow save could outlast another parcel's handover.
+                self._claims.claim(id, name)
+            try:
+                await patiently(partial(self._shelf.save, name), seconds=2)
+            except KubeError as error:
+                why = f"the agent cannot save its ledger: {error}"
+                return dict.fromkeys(new, (Result.FAILED, why))
+            ledger.recorded = ids
         return {}
 
     async def _place(self, head: _Head) -> Place:

@@ -132,9 +132,6 @@ class Applier:
         if not ordered or spared or wanted_elsewhere:
             return await self._release(held, _SPARED if spared else _RELEASED)
 
-        if (early := self.ledger.arrived + self.handover_seconds - time.monotonic()) > 0:
-            self.again_in(early)
-            return _DELETING
         seen, version = await self.sightings.live(place) or (None, "")
         if seen is None or not self._still_holds(held, seen):
             self.ledger.drop(place.id)
@@ -144,6 +141,9 @@ class Applier:
             return Result.LEFT_BEHIND, _CUSTOM[1]
         if by := self.paused_by():
             return Result.PAUSED, f"it is to be deleted, and writes are paused by {by}"
+        if (early := self.ledger.arrived + self.handover_seconds - time.monotonic()) > 0:
+            self.again_in(early)
+            return _DELETING
         if not seen.is_deleting:
             only = {"uid": seen.uid, "resourceVersion": version}
             options = {"preconditions": only, "propagationPolicy": "Background"}

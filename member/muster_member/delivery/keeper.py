@@ -93,8 +93,9 @@ class Keeper(ABC):
             elsewhere = self._is_wanted_elsewhere(held.place, applier.parcel.name)
             return await applier.let_go(held, wanted_elsewhere=elsewhere)
 
-        going = (self._guarded(held.place, partial(step, held)) for held in surplus)
-        return {id: each for found in await asyncio.gather(*going) for id, each in found.items()}
+        async with asyncio.TaskGroup() as tasks:
+            going = [tasks.create_task(self._guarded(h.place, partial(step, h))) for h in surplus]
+        return {id: outcome for task in going for id, outcome in task.result().items()}
 
     def _retry_if(self, ledger: Ledger, outcomes: Outcomes, *, waiting: bool = False) -> None:
         if waiting or any(s in (Result.FAILED, Result.CONFLICT) for s, _ in outcomes.values()):

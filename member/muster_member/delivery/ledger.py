@@ -49,6 +49,8 @@ class Ledger:
     begun: Parcel | None = None
     """That of the latest pass, which is stored in place of a newer one. So whatever has been
     made is in the stored holdings or the stored parcel, and a restart finds it."""
+    recorded: set[str] = field(default_factory=set)
+    """The IDs that the stored parcel is known to have."""
     seen: dict[str, Sighting] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     """The resourceVersion that the last write left."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from muster_cli.client import Fleet, Interrupted, Member, Usage, Where
 from muster_cli.output.text import printable
 from muster_cli.ui.events import Page
-from muster_cli.ui.feeds.summaries import JOIN_PATH, Step, Summary, step_of, summary_of
-from muster_hub.api import ConditionType
+from muster_cli.ui.feeds.summaries import Step, Summary, step_of, summary_of
+from muster_hub.api import JOIN_PATH, ConditionType
 
 
 @dataclass(frozen=True)

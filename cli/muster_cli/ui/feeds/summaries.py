@@ -7,18 +7,10 @@ from enum import StrEnum
 from muster_cli.client import Member, Room
 from muster_cli.fleet.capacity import rounded
 from muster_cli.output.text import printable
-from muster_hub.api import ConditionType
+from muster_hub.api import JOIN_PATH, ConditionType
 from muster_kube.conditions import find
 from muster_proto.kinds import NODES, PODS
-
-JOIN_PATH = (
-    ConditionType.ACCESS_GRANTED,
-    ConditionType.INITIAL_SYNC_COMPLETE,
-    ConditionType.READY_TO_JOIN,
-    ConditionType.JOINED,
-)
-# The other gaps are about figures, and a member that has one of those may well be healthy.
-_OUT_OF_CONTACT = "is out of contact"
+from muster_proto.limits import OUT_OF_CONTACT
 
 
 class State(StrEnum):
@@ -114,7 +106,7 @@ def _state(member: Member, steps: list[Step]) -> tuple[State, str]:
     unmet = next((step for step in steps if step.status != "True"), None)
     if unmet is None:
         # A hub that has just started leaves conditions alone while it waits for agents to return.
-        if member.gap == _OUT_OF_CONTACT:
+        if member.gap == OUT_OF_CONTACT:  # Other gaps are about figures, and not about health.
             return State.UNREACHABLE, "NotConnected"
         return State.HEALTHY, ""
     if unmet.type in JOIN_PATH:

@@ -306,3 +306,33 @@ async def test_an_object_that_moves_between_bundles_outlasts_a_slow_ledger(fleet
         saving.release()
         await until_data(member, "giver", ns, {"v": "2"})
     assert await uids(member, ns) == before
+
+
+async def test_a_hub_with_a_failing_api_server_forgets_no_parcel_and_sends_no_old_one(fleet):
+    await fleet.install()
+    async with ApiRelay(fleet.cluster) as relay:
+        relayed = relay.kubeconfig(fleet.hub.kubeconfig, fleet.directory / "h")
+        await fleet.hub.start(kubeconfig=relayed)
+        member = fleet.member()
+        ns = await member.namespace()
+        await member.join("--allow-namespace", ns)
+        failing = relay.answer(500, lambda r: r.method == "POST", resource("controllerrevisions"))
+        for name in ("first", "second"):
+            await put(fleet, "quick", config_map(name, ns), prune=True)
+            await until_data(member, name, ns, {})
+        failing.release()
+        assert (await until(fleet, "quick")).status.left_behind == 0
+        assert (await uids(member, ns)).keys() == {"second"}
+
+        await member.process.stop()
+        await put(fleet, "quick", config_map("outdated", ns))
+        await until(fleet, "quick", "RollingOut")
+        failing = relay.answer(500, resource("bundles"), lambda request: request.method == "GET")
+        relay.cut_watches(resource("bundles"))
+        await eventually(lambda: fleet.hub.metric("muster_hub_failing_watches"))
+        await put(fleet, "quick", config_map("second", ns))
+        member.spawn()
+        await member.until_reported()
+        failing.release()
+        await until(fleet, "quick")
+        assert (await uids(member, ns)).keys() == {"second"}

@@ -330,6 +330,14 @@ def test_the_order_to_prune_is_kept_for_a_member_not_heard_from_since_a_restart(
     }
 
 
+def test_the_order_to_prune_is_kept_for_a_member_whose_parcel_no_record_or_receipt_shows():
+    fleet = Simulation(["a-1", "b-1"], members=["a-1"]).push("v1")
+    fleet.record = Record()
+    for cluster in fleet.clusters.values():
+        cluster.reachable = False
+    assert fleet.delete(prune="true").told_to_delete == {"a-1"}
+
+
 def test_a_follower_sends_only_what_the_record_says_of_the_current_revision():
     fleet = on_v1(prod={"approval": True}, prune=True)
     before = fleet.record

@@ -1,5 +1,6 @@
 """The orders that stand for each bundle, as the courier asks for them."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Mapping
 
 from muster_hub.bundles.rollout.orders import Order
@@ -9,9 +10,15 @@ from muster_proto.services import is_service
 
 class Dispatch:
     def __init__(
-        self, courier: Courier, *, on_receipts: Callable[[str, Iterable[str] | None], None]
+        self,
+        courier: Courier,
+        *,
+        is_behind: Callable[[], bool],
+        on_receipts: Callable[[str, Iterable[str] | None], None],
     ) -> None:
+        """While this hub `is_behind` its API server, its orders may have been taken back."""
         self._courier = courier
+        self._is_behind = is_behind
         self._on_receipts = on_receipts
         self._orders: dict[str, Mapping[str, Order]] = {}  # By bundle, then member.
         self.purging: set[str] = set()
@@ -48,7 +55,12 @@ class Dispatch:
         order = self._standing(member, name)
         if order is None and has in {_purge(name, each).id for each in (False, True)}:
             order = Order(bundle=name)  # A purge that was called off must not stand.
-        return order if order and (order.revision or has) else None
+        if order is None or order.id == has or not (order.revision or has):
+            return None
+        if self._is_behind():
+            asyncio.get_running_loop().call_later(1, self._courier.consider, member, [name])
+            return None
+        return order
 
     def heard(self, member: str, names: Iterable[str] | None) -> None:
         self._on_receipts(member, names)

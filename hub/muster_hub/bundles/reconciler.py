@@ -35,6 +35,7 @@ from muster_kube.errors import ConfigError
 from muster_kube.models import ConfigMap
 from muster_kube.queue import WorkQueue
 from muster_kube.resource import Metadata
+from muster_kube.watch import Phase
 
 # Planning looks at every member, so in a large fleet more receipts are gathered for each plan.
 _GATHER_SECONDS = 0.02
@@ -63,10 +64,16 @@ class Bundles:
         self._config_maps = caches.config_maps
         self._enrolments = enrolments
         self._courier = courier
-        self.dispatch = dispatch = Dispatch(courier, on_receipts=self._heard)
+        sources = caches.bundles.informer, caches.config_maps.informer, caches.members.informer
+        self.dispatch = dispatch = Dispatch(
+            courier,
+            is_behind=lambda: any(each.state.phase is Phase.FAILING for each in sources),
+            on_receipts=self._heard,
+        )
         self._roster = Roster(caches.members, sessions, courier, dispatch, on_change=self._plan_all)
         self._targets: dict[str, tuple[tuple[str, int], Revision]] = {}
-        self._unstored: set[str] = set()
+        self._ahead: dict[str, Record] = {}  # What has been sent, until a stored record says so.
+        self._unfinalized: set[str] = set()
         self._recorded: set[str] = set()
         self.history = History(client, caches.revisions)
         self.sending = WorkQueue("bundles", self._send)
@@ -78,6 +85,7 @@ class Bundles:
 
     def lead(self, leads: bool) -> None:
         self._leads = leads
+        self._ahead.clear()
         self._plan_all()
 
     def names(self) -> list[str]:
@@ -92,7 +100,7 @@ class Bundles:
         stored = self._config_maps.get(record_name(name), names.NAMESPACE)
         record = Record.read(stored) if stored else Record()
         if bundle is None:
-            if name in self._unstored:  # It was deleted before it even had its finalizer.
+            if name in self._unfinalized:  # It was deleted before it even had its finalizer.
                 record = replace(record, removals=dict.fromkeys(fleet, Removal()) | record.removals)
             return Planned(None, plan_absent(name, record, fleet), fleet)
         target = self._target(bundle)
@@ -104,7 +112,9 @@ class Bundles:
             fleet=fleet,
             now=datetime.now(UTC),
         )
-        return Planned(bundle, planner.plan(record, deciding=deciding), fleet)
+        return Planned(
+            bundle, planner.plan(self._ahead.get(name, record), deciding=deciding), fleet
+        )
 
     def _target(self, bundle: Bundle) -> Revision:
         name, version = bundle.metadata.name, (bundle.metadata.uid, bundle.metadata.generation)
@@ -141,9 +151,11 @@ class Bundles:
         is_new = self._leads and bundle and bundle.metadata.generation != _observed(bundle)
         if bundle and is_new and not (bundle.spec.stages or bundle.metadata.deletion_timestamp):
             with contextlib.suppress(ConfigError):  # The other queue reports it.
-                self.dispatch.publish(name, self.planned(name).plan.orders)
+                plan = self.planned(name).plan
+                self._ahead[name] = plan.record
+                self.dispatch.publish(name, plan.orders)
             if names.BUNDLE_FINALIZER not in bundle.metadata.finalizers:
-                self._unstored.add(name)
+                self._unfinalized.add(name)
         self._soon([name])
 
     async def _store(self, name: str) -> None:
@@ -158,8 +170,8 @@ class Bundles:
         bundle = self._bundles.get(name)
         if bundle and not bundle.metadata.deletion_timestamp:
             await self._set_finalizer(bundle, present=True)
-            self._unstored.discard(name)
-        planned = self.planned(name)
+            self._unfinalized.discard(name)
+        planned, ahead = self.planned(name), self._ahead.get(name)
         bundle, plan = planned.bundle, planned.plan
         record = self._without_former_members(plan.record, planned.fleet)
         if bundle is None:
@@ -170,6 +182,8 @@ class Bundles:
         target = self._target(bundle)
         await self.history.keep(name, target, in_use={*record.assigned.values(), record.stable})
         await self._config_maps.ensure(record.config_map(name))
+        if self._ahead.get(name) is ahead:
+            self._ahead.pop(name, None)
         if self._is_current(bundle):  # Or this would take back what the other queue has sent.
             self.dispatch.publish(name, plan.orders)
         now = datetime.now(UTC)
@@ -196,12 +210,13 @@ class Bundles:
     async def _store_absent(self, name: str, record: Record) -> None:
         """A record that still assigns it is kept: in a restore, the Bundle may come last."""
         self._targets.pop(name, None)
+        self._ahead.pop(name, None)
         if record.removals or record.assigned:
             await self._config_maps.ensure(record.config_map(name))
         elif name in self._recorded:
             await self._client.delete(ConfigMap.resource, record_name(name), names.NAMESPACE)
             self._recorded.discard(name)
-        self._unstored.discard(name)
+        self._unfinalized.discard(name)
 
     def _is_current(self, bundle: Bundle) -> bool:
         latest = self._bundles.get(bundle.metadata.name)

@@ -20,6 +20,11 @@ class Recipient:
     awaited: bool = False
     """Not heard yet, and it is too soon after the hub's start to call it away."""
 
+    @property
+    def is_current(self) -> bool:
+        """Whether its receipts say what it has now."""
+        return self.reachable and not self.expecting
+
     def receipt(self, bundle: str) -> Receipt | None:
         return (self.receipts or {}).get(bundle)
 

@@ -40,7 +40,10 @@ def order_removals(
         if member in record.assigned:
             leaving.append(member)
         elif everything:  # It also covers what was released, and outranks an earlier order.
-            may_hold = fleet[member].receipts is None or (receipt and receipt.id != order.id)
+            recipient = fleet[member]
+            # A hub that ended before it had stored the record may have sent it the bundle.
+            in_doubt = not recipient.is_current and spec.selects(member, recipient.labels)
+            may_hold = receipt.id != order.id if receipt else in_doubt or recipient.receipts is None
             if earlier != removal and (earlier or may_hold):
                 leaving.append(member)
         elif receipt and not (receipt.withdrawn or earlier):
@@ -123,6 +126,5 @@ def _standing(order: Order, recipient: Recipient) -> Standing | None:
     state, message = State.REMOVING, "the order waits for the member"
     if receipt and receipt.id == order.id:
         state, message = verdict(receipt)
-    is_current = recipient.reachable and not recipient.expecting
-    is_done = is_current and (receipt is None or state is State.RELEASED)
+    is_done = recipient.is_current and (receipt is None or state is State.RELEASED)
     return None if is_done else Standing(state, message)

@@ -13,10 +13,9 @@ from muster_hub.config.settings import TEMPLATE
 from muster_kube.errors import ApiError
 from muster_kube.models import ConfigMap
 from muster_kube.resource import Metadata
-from muster_proto.kinds import KINDS
 from tests.harness.relay import ApiRelay, resource
 from tests.harness.waiting import eventually
-from tests.harness.watching import Pods, received, until_kinds
+from tests.harness.watching import Pods, received, until_every_kind
 
 DEFAULT, KEY = "agent-config", "config.yaml"
 
@@ -142,7 +141,7 @@ async def test_a_members_own_config_is_never_written_and_is_applied_live(fleet):
     # The default reports every built-in kind, kube-system included.
     await member.patch(configMapName=None)
     await until_rendered(member)
-    await until_kinds(member, **dict.fromkeys(KINDS, "Current"))
+    await until_every_kind(member)
     await shows("web", "web-2", "db", "dns")
     setbacks = await member.metric("muster_agent_setbacks_total")
 

@@ -104,7 +104,7 @@ async def is_served(credentials):
 
 
 async def test_clocks_ten_minutes_apart_affect_neither_health_nor_tls(fleet, find_programs):
-    prefix = (await find_programs("faketime"))["faketime"].parents[1]
+    prefix = (await find_programs("faketime"))["faketime"].resolve().parents[1]
 
     def clock(minutes):
         return {

@@ -95,7 +95,8 @@ async def test_a_kind_without_objects_completes_its_sync(fleet):
     status = (await member.read()).status
     assert {kind.name: kind.state for kind in status.kinds}["pods"] == "Current"
     assert (status.figures.objects["pods"], status.figures.objects["nodes"]) == (0, 0)
-    assert status.figures.service_cidrs == (member.cluster.service_cidr,)
+    cidrs = () if await member.is_oldest() else (member.cluster.service_cidr,)
+    assert status.figures.service_cidrs == cidrs
     result = await fleet.muster("get", "pods", "-A")
     assert (result.out, result.err) == ("", "· No pods found\n")
 

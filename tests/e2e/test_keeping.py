@@ -263,7 +263,7 @@ async def test_a_finished_job_runs_once_and_a_pause_reaches_a_member_that_cannot
     await until(fleet, "base", "RollingOut", saying="Complete")
     path, now = f"/apis/batch/v1/namespaces/{ns}/jobs/once", "2030-01-01T00:00:00Z"
     ended = [{"type": each, "status": "True"} for each in ("SuccessCriteriaMet", "Complete")]
-    if (await member.client.version()).startswith("v1.30."):
+    if await member.is_oldest():
         del ended[0]  # Later versions demand the condition that this one refuses.
     status = {"status": {"startTime": now, "completionTime": now, "conditions": ended}}
     await member.client.request("PATCH", f"{path}/status", body=status, content_type=MERGE)

@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import psutil
@@ -182,6 +184,21 @@ async def test_a_kubeconfig_neither_gains_rights_nor_loses_verification(fleet, t
 
     with pytest.raises(ConfigError, match="without quotes"):
         await edited("cluster", {"insecure-skip-tls-verify": "false"}).__aenter__()
+
+
+def test_a_caller_that_hangs_up_as_its_call_ends_is_not_logged():
+    program = """
+import logging
+from grpc._cython.cygrpc import ExecuteBatchError
+from muster_kube.daemon import logs
+logs.configure()
+for error in (ExecuteBatchError("hung up"), ValueError("unforeseen")):
+    logging.getLogger("grpc._cython.cygrpc").error("raised", exc_info=error)
+"""
+    logged = subprocess.check_output([sys.executable, "-c", program], stderr=subprocess.STDOUT)
+    assert [json.loads(line)["exception"] for line in logged.splitlines()] == [
+        "ValueError: unforeseen"
+    ]
 
 
 async def test_the_hub_soon_closes_a_connection_whose_session_has_ended(fleet):

@@ -415,6 +415,8 @@ async def test_top_agrees_with_kubectl_describe_node(scene):
         before = await eventually(agree)
         assert before["example.com/gpu"]["requested"] == 0
 
+        if await one.is_oldest():
+            return
         # The scheduler counts pod-level resources, but `describe node` of kubectl 1.34 does not.
         pod = samples.pod("pod-level", here, node=here)
         pod["spec"] |= {"resources": {"requests": {"cpu": "2"}}, "runtimeClassName": here}

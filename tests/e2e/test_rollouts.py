@@ -121,6 +121,8 @@ async def test_ready_waits_for_workloads_and_a_pause_holds_changes_but_not_delet
     await bundles.until(fleet, "web", "RollingOut", saying="Job.batch")
     now = f"{datetime.now(UTC):%FT%TZ}"
     ended = [{"type": each, "status": "True"} for each in ("SuccessCriteriaMet", "Complete")]
+    if await member.is_oldest():
+        del ended[0]
     await report("batch", "jobs", conditions=ended, startTime=now, completionTime=now, succeeded=1)
     await kubectl("wait", "bundle/web", "--for=condition=Ready")
 

@@ -8,9 +8,7 @@ from functools import partial
 from muster_proto.kinds import KINDS
 from tests.harness.relay import ApiRelay, is_list, resource
 from tests.harness.waiting import eventually
-from tests.harness.watching import Pods, received, until_kinds
-
-ALL_CURRENT = dict.fromkeys(KINDS, "Current")
+from tests.harness.watching import Pods, received, until_every_kind, until_kinds
 
 
 async def with_pods(member):
@@ -102,7 +100,7 @@ async def test_a_tampered_lost_or_corrupt_database_is_healed_from_the_member(fle
         damage()
         await hub.start()
         await pods.until_reported_by(member)
-    await until_kinds(member, **ALL_CURRENT)
+    await until_every_kind(member)
     assert member.history("ReadyToJoin") == ["False", "True"]
 
 
@@ -116,8 +114,8 @@ async def test_one_failing_kind_keeps_its_rows_and_says_why_while_the_others_go_
         member.spawn(kubeconfig=relay.kubeconfig(member.kubeconfig, fleet.directory / "relayed"))
         await until_kinds(member, pods="Current", nodes="Syncing")
         held.release()
-        await until_kinds(member, **ALL_CURRENT)
-        assert sorted(each.resource for each in relay.watches(resource(*KINDS))) == sorted(KINDS)
+        served = await until_every_kind(member)
+        assert sorted(each.resource for each in relay.watches(resource(*KINDS))) == sorted(served)
 
         relay.answer(403, resource("pods"))
         relay.answer(429, resource("endpoints"))
@@ -127,7 +125,7 @@ async def test_one_failing_kind_keeps_its_rows_and_says_why_while_the_others_go_
         relay.expire_watches(resource(*failing))
         await pods.delete("deleted", "recreated")
         await pods.create("recreated")
-        await until_kinds(member, **ALL_CURRENT | dict.fromkeys(failing, "Failing"))
+        await until_every_kind(member, **dict.fromkeys(failing, "Failing"))
         await member.until("Healthy", "False", reason="WatchFailing", saying="pods is forbidden")
 
         described = (await fleet.muster("describe", member.name)).out

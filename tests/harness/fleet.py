@@ -235,6 +235,10 @@ class Member(Daemon):
 
         return await eventually(stands, timeout)
 
+    async def is_oldest(self):
+        """Whether it is Kubernetes 1.30, which has no ServiceCIDR, among other things."""
+        return (await self.client.version()).startswith("v1.30.")
+
     async def membership(self):
         return await membership(self.client)
 

@@ -8,7 +8,7 @@ import secrets
 from muster_cli.local import samples
 from muster_kube.resource import Resource
 from muster_kube.watch import Informer, InitialListComplete, Selection, Timing, protobuf_source
-from muster_proto.kinds import PODS, split_key
+from muster_proto.kinds import KINDS, PODS, split_key
 from tests.harness.fleet import MERGE
 from tests.harness.waiting import eventually
 
@@ -125,3 +125,10 @@ async def until_kinds(member, **wanted):
 async def received(hub, what):
     """The "bytes" or "objects" that this run of the hub has read from data streams."""
     return await hub.metric(f"muster_hub_received_{what}_total")
+
+
+async def until_every_kind(member, **exceptions):
+    """Waits for each built-in kind that the cluster serves to be current. Returns those."""
+    absent = {"servicecidrs": "NotServed"} if await member.is_oldest() else {}
+    await until_kinds(member, **dict.fromkeys(KINDS, "Current") | absent | exceptions)
+    return KINDS.keys() - absent

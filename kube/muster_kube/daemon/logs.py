@@ -32,11 +32,17 @@ def configure() -> None:
             processor=lambda _, __, event: msgspec.json.encode(event, enc_hook=str).decode(),
         )
     )
+    handler.addFilter(_is_worth_telling)
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     set_level("info")
     # Python would print these three as plain text.
     logging.captureWarnings(True)
     sys.unraisablehook = threading.excepthook = _log_stray
+
+
+def _is_worth_telling(record: logging.LogRecord) -> bool:
+    """gRPC logs this with a traceback if a caller hangs up just as its call is being ended."""
+    return not (record.exc_info and type(record.exc_info[1]).__name__ == "ExecuteBatchError")
 
 
 def _log_stray(stray: "sys.UnraisableHookArgs | threading.ExceptHookArgs") -> None:

@@ -12,9 +12,10 @@ from muster_hub.api import MemberCluster
 from muster_hub.bundles.api import Bundle
 from muster_kube.client import Client
 from muster_kube.conditions import find
-from muster_kube.errors import KubeError
+from muster_kube.errors import KubeError, ignoring
 from muster_kube.models import ConfigMap
 from muster_kube.resource import Resource
+from muster_kube.wire import PROTOBUF
 from muster_proto import envelope_pb2
 from muster_proto.kinds import DECLARED, SERVICE_EXPORTS, Kind, Reported, key_of
 from tests.harness import services
@@ -150,7 +151,9 @@ class Convergence:
             return {key_of(meta["namespace"], meta["name"]): meta["uid"] for meta in metas}
         else:
             path = Resource(kind.api_version, kind.name, kind.plural).path()
-            body = await client.request("GET", path, accept="application/vnd.kubernetes.protobuf")
+            body = b""
+            with ignoring(*[404] * kind.optional):
+                body = await client.request("GET", path, accept=PROTOBUF)
             encoded = envelope_pb2.List.FromString(envelope_pb2.Envelope.FromString(body[4:]).raw)
             encoded = encoded.items
         objects = list(map(kind.message.FromString, encoded))

@@ -5,7 +5,7 @@ import contextlib
 import random
 import time
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 
 import grpc
 
@@ -64,18 +64,29 @@ class Session:
         self, channel: grpc.aio.Channel, hello: link.Hello, *, until: asyncio.Event
     ) -> None:
         """Raises a `Setback` if the link ends before `until` is set."""
+        async with asyncio.TaskGroup() as tasks:
+            conversing = tasks.create_task(self._until_setback(LinkStub(channel), hello))
+            woken = tasks.create_task(until.wait())
+            await asyncio.wait([conversing, woken], return_when=asyncio.FIRST_COMPLETED)
+            conversing.cancel()
+            woken.cancel()
+        if not conversing.cancelled():
+            raise conversing.result()
+
+    async def _until_setback(self, hub: "LinkAsyncStub", hello: link.Hello) -> Setback:
+        """Returned, because before Python 3.13 a task's error makes its group lose a cancellation.
+
+        An agent that was told to stop just as its link failed would then go on.
+        """
         try:
-            async with asyncio.TaskGroup() as tasks:
-                conversing = tasks.create_task(self._converse(LinkStub(channel), hello))
-                await until.wait()
-                conversing.cancel()
-        except ExceptionGroup as errors:
+            await self._converse(hub, hello)
+        except Exception as errors:
             match first_of(errors):
                 case grpc.aio.AioRpcError() as error:
-                    raise Setback.of(error, self._address) from None
+                    return Setback.of(error, self._address)
                 case EOFError() | TimeoutError():
                     message = f"the hub at {self._address} stopped answering"
-                    raise Setback(Reason.HUB_UNREACHABLE, message) from None
+                    return Setback(Reason.HUB_UNREACHABLE, message)
             raise
         finally:
             self._watchers.listener = None
@@ -92,7 +103,7 @@ class Session:
                 self._outbox.offer(kind, names)
                 self._has_data.set()
 
-    async def _converse(self, hub: "LinkAsyncStub", hello: link.Hello) -> None:
+    async def _converse(self, hub: "LinkAsyncStub", hello: link.Hello) -> NoReturn:
         control = hub.Control()
         async with asyncio.timeout(_WELCOME_SECONDS):
             await _write(control, link.FromMember(hello=hello))

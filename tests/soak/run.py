@@ -116,7 +116,11 @@ class Soak:
             async with lanes[fault.lane]:
                 self.inflicted[fault.action] += 1
                 say(f"fault {self.inflicted.total()}: {fault}")
-                await self.faults.inflict(fault)
+                try:
+                    async with asyncio.timeout(fault.seconds + self.world.options.patience):
+                        await self.faults.inflict(fault)
+                except TimeoutError:
+                    raise Broken([f"this could not be undone: {fault}"]) from None
                 if fault.lane == "lease":
                     await asyncio.sleep(0.6)  # For a renewal to get through.
             room.release()

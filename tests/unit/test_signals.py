@@ -1,10 +1,15 @@
-"""A signal that comes while a command is still importing."""
+"""A signal that comes at a bad moment."""
 
+import asyncio
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import grpc
 import pytest
+
+from muster_member.session import Session
 
 SIGNALLED = """
 import os, sys
@@ -31,3 +36,23 @@ def test_only_a_daemon_that_is_stopped_early_ends_well(line, module, number, cod
     script = SIGNALLED.format(module=module, number=int(number))
     result = subprocess.run([sys.executable, "-c", script, *line.split()], capture_output=True)
     assert (result.returncode, result.stderr) == (code, b"")
+
+
+async def test_an_agent_stops_even_if_its_link_fails_at_that_moment():
+    began = asyncio.Event()
+
+    class Failing(Session):
+        async def _converse(self, hub, hello):
+            began.set()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                raise EOFError
+
+    session = Failing(SimpleNamespace(objects=None), None, None, address="")
+    async with grpc.aio.insecure_channel("127.0.0.1:1") as unused:
+        running = asyncio.create_task(session.run(unused, None, until=asyncio.Event()))
+        await began.wait()
+        running.cancel()
+        await asyncio.wait([running])
+    assert running.cancelled()

@@ -12,6 +12,7 @@ import secrets
 import signal
 from dataclasses import dataclass
 
+import psutil
 import pytest
 
 from muster_cli.fleet import hub
@@ -22,6 +23,7 @@ from muster_kube.models import ConfigMap
 from tests.harness import bundles
 from tests.harness.asking import client_of, mirrored
 from tests.harness.bundles import config_map, data_on
+from tests.harness.delivery import until_data
 from tests.harness.fleet import Fleet
 from tests.harness.postgres import Postgres, find_postgres
 from tests.harness.relay import Balancer
@@ -379,6 +381,25 @@ async def test_a_restart_of_postgresql_is_waited_out(stage, end, lasts):
         assert lasts or (await asked).code == 0
         await watch.until(*await stage.truth())
     assert all(replica.process.running for replica in stage.replicas)
+
+
+async def test_a_bundle_that_comes_and_goes_while_the_database_is_frozen_is_pruned(stage):
+    fleet, namespace = stage.fleet, stage.namespace
+    parent = psutil.Process(stage.postgres.process.pid)
+    family = [parent, *parent.children(recursive=True)]
+    try:
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.suspend()
+        await bundles.put(fleet, "brief", config_map("brief", namespace, v="1"), prune=True)
+        await until_data(stage.far, "brief", namespace, {"v": "1"})
+        await fleet.client.delete(Bundle.resource, "brief")
+        for member in stage.members:
+            await until_data(member, "brief", namespace, None)
+    finally:
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.resume()
 
 
 async def test_a_database_that_comes_back_empty_is_refilled_and_deletes_nothing(stage):

@@ -8,6 +8,7 @@ A replica without the Lease decides nothing. It sends what the stored record say
 """
 
 import contextlib
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -40,6 +41,8 @@ from muster_kube.watch import Phase
 # Planning looks at every member, so in a large fleet more receipts are gathered for each plan.
 _GATHER_SECONDS = 0.02
 _GATHER_SECONDS_PER_MEMBER = 0.0005
+# By then another replica's word has come, or it or the database counts as gone.
+_LAG_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -78,13 +81,14 @@ class Bundles:
         self.history = History(client, caches.revisions)
         self.sending = WorkQueue("bundles", self._send)
         self.storing = WorkQueue("bundle records", self._store, workers=2)
-        self._leads = False
+        self._withdrawn_at: dict[str, float] = {}
+        self._leads, self._led_since = False, 0.0
         caches.revisions.on_change(self._notice_revision)
         caches.bundles.on_change(lambda bundle: self.sending.add(bundle.name))
         caches.config_maps.on_change(self._notice_record)
 
     def lead(self, leads: bool) -> None:
-        self._leads = leads
+        self._leads, self._led_since = leads, time.monotonic()
         self._ahead.clear()
         self._plan_all()
 
@@ -96,9 +100,11 @@ class Bundles:
         )
 
     def planned(self, name: str, *, deciding: bool = True) -> Planned:
-        bundle, fleet = self._bundles.get(name), self._roster.fleet(name)
+        bundle = self._bundles.get(name)
         stored = self._config_maps.get(record_name(name), names.NAMESPACE)
-        record = Record.read(stored) if stored else Record()
+        record = (bundle and self._ahead.get(name)) or (Record.read(stored) if stored else Record())
+        lately_given = self._roster if self._lag_left(name) else record.assigned
+        fleet = self._roster.fleet(name, lately_given=lately_given)
         if bundle is None:
             if name in self._unfinalized:  # It was deleted before it even had its finalizer.
                 record = replace(record, removals=dict.fromkeys(fleet, Removal()) | record.removals)
@@ -112,9 +118,14 @@ class Bundles:
             fleet=fleet,
             now=datetime.now(UTC),
         )
-        return Planned(
-            bundle, planner.plan(self._ahead.get(name, record), deciding=deciding), fleet
-        )
+        plan = planner.plan(record, deciding=deciding)
+        if record.assigned.keys() - plan.record.assigned.keys():
+            self._withdrawn_at[name] = time.monotonic()
+        return Planned(bundle, plan, fleet)
+
+    def _lag_left(self, name: str) -> float:
+        since = max(self._withdrawn_at.get(name, 0), self._led_since)
+        return max(0, since + _LAG_SECONDS - time.monotonic())
 
     def _target(self, bundle: Bundle) -> Revision:
         name, version = bundle.metadata.name, (bundle.metadata.uid, bundle.metadata.generation)
@@ -174,6 +185,8 @@ class Bundles:
         planned, ahead = self.planned(name), self._ahead.get(name)
         bundle, plan = planned.bundle, planned.plan
         record = self._without_former_members(plan.record, planned.fleet)
+        if record.removals and (lag := self._lag_left(name)):
+            self.storing.add_after(name, lag)
         if bundle is None:
             await self._store_absent(name, record)
             self.dispatch.publish(name, plan.orders)
@@ -216,6 +229,7 @@ class Bundles:
         elif name in self._recorded:
             await self._client.delete(ConfigMap.resource, record_name(name), names.NAMESPACE)
             self._recorded.discard(name)
+            self._withdrawn_at.pop(name, None)
         self._unfinalized.discard(name)
 
     def _is_current(self, bundle: Bundle) -> bool:

@@ -1,7 +1,7 @@
 """The members as bundles see them, kept ready so that planning decodes no MemberCluster."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 
 from muster_hub import names
@@ -41,7 +41,7 @@ class Roster:
         self._entries: dict[str, _Entry] = {}
         members.on_change(self._notice)
 
-    def fleet(self, bundle: str) -> dict[str, Recipient]:
+    def fleet(self, bundle: str, *, lately_given: Container[str]) -> dict[str, Recipient]:
         courier = self._courier
         return {
             name: Recipient(
@@ -50,9 +50,13 @@ class Roster:
                 courier.receipts.get(name) if entry.cluster_id else {},
                 expecting=courier.is_sending(name, bundle),
                 awaited=self.expected_in(name) > 0,
+                lagging=name in lately_given and self._sessions.here(name) is None,
             )
             for name, entry in self._entries.items()
         }
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
 
     def __len__(self) -> int:
         return len(self._entries)

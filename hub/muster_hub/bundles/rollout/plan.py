@@ -19,6 +19,8 @@ class Recipient:
     """Whether a parcel of this bundle is on its way to it."""
     awaited: bool = False
     """Not heard yet, and it is too soon after the hub's start to call it away."""
+    lagging: bool = False
+    """Another replica may have sent it this bundle so lately that no word of that has come."""
 
     @property
     def is_current(self) -> bool:

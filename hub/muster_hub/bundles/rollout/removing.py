@@ -70,9 +70,11 @@ def carry_removals(plan: Plan, name: str, fleet: Mapping[str, Recipient]) -> Non
         if recipient := fleet.get(member):
             order = _order(name, plan.record, removal)
             standing = _standing(order, recipient)
-            if standing is None:
+            if standing:
+                plan.standings[member] = standing
+            elif not recipient.lagging:
                 continue
-            plan.orders[member], plan.standings[member] = order, standing
+            plan.orders[member] = order
         pending[member] = removal
     plan.record = replace(plan.record, removals=pending)
 

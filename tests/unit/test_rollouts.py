@@ -338,6 +338,13 @@ def test_the_order_to_prune_is_kept_for_a_member_whose_parcel_no_record_or_recei
     assert fleet.delete(prune="true").told_to_delete == {"a-1"}
 
 
+def test_deleting_needs_no_approval_for_a_member_that_its_stage_never_reached():
+    fleet = Simulation(ALL, stage("canary"), stage("prod", approval=True)).push("v1").answer()
+    fleet.clusters["prod-1"].reachable = False
+    assert fleet.delete(prune="true").answer().told_to_delete == CANARY
+    assert fleet.reason != "AwaitingApproval"
+
+
 def test_a_follower_sends_only_what_the_record_says_of_the_current_revision():
     fleet = on_v1(prod={"approval": True}, prune=True)
     before = fleet.record

@@ -1,11 +1,14 @@
 """The orders that stand for each bundle, as the courier asks for them."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable, Mapping
 
 from muster_hub.bundles.rollout.orders import Order
 from muster_hub.link.courier import Courier
 from muster_proto.services import is_service
+
+_REPLAN_SECONDS = 3  # For the orders to follow from what the watches have caught up on.
 
 
 class Dispatch:
@@ -19,6 +22,7 @@ class Dispatch:
         """While this hub `is_behind` its API server, its orders may have been taken back."""
         self._courier = courier
         self._is_behind = is_behind
+        self._doubted_until = 0.0
         self._on_receipts = on_receipts
         self._orders: dict[str, Mapping[str, Order]] = {}  # By bundle, then member.
         self.purging: set[str] = set()
@@ -58,6 +62,8 @@ class Dispatch:
         if order is None or order.id == has or not (order.revision or has):
             return None
         if self._is_behind():
+            self._doubted_until = time.monotonic() + _REPLAN_SECONDS
+        if time.monotonic() < self._doubted_until:
             asyncio.get_running_loop().call_later(1, self._courier.consider, member, [name])
             return None
         return order

@@ -75,7 +75,8 @@ class Bundles:
         )
         self._roster = Roster(caches.members, sessions, courier, dispatch, on_change=self._plan_all)
         self._targets: dict[str, tuple[tuple[str, int], Revision]] = {}
-        self._ahead: dict[str, Record] = {}  # What has been sent, until a stored record says so.
+        # What has been sent, and for which UID, until a stored record says so.
+        self._ahead: dict[str, tuple[str, Record]] = {}
         self._unfinalized: set[str] = set()
         self._recorded: set[str] = set()
         self.history = History(client, caches.revisions)
@@ -102,7 +103,9 @@ class Bundles:
     def planned(self, name: str, *, deciding: bool = True) -> Planned:
         bundle = self._bundles.get(name)
         stored = self._config_maps.get(record_name(name), names.NAMESPACE)
-        record = (bundle and self._ahead.get(name)) or (Record.read(stored) if stored else Record())
+        record = Record.read(stored) if stored else Record()
+        if bundle and (ahead := self._ahead.get(name)) and ahead[0] == bundle.metadata.uid:
+            record = ahead[1]
         lately_given = self._roster if self._lag_left(name) else record.assigned
         fleet = self._roster.fleet(name, lately_given=lately_given)
         if bundle is None:
@@ -163,7 +166,7 @@ class Bundles:
         if bundle and is_new and not (bundle.spec.stages or bundle.metadata.deletion_timestamp):
             with contextlib.suppress(ConfigError):  # The other queue reports it.
                 plan = self.planned(name).plan
-                self._ahead[name] = plan.record
+                self._ahead[name] = bundle.metadata.uid, plan.record
                 self.dispatch.publish(name, plan.orders)
             if names.BUNDLE_FINALIZER not in bundle.metadata.finalizers:
                 self._unfinalized.add(name)
@@ -185,8 +188,8 @@ class Bundles:
         planned, ahead = self.planned(name), self._ahead.get(name)
         bundle, plan = planned.bundle, planned.plan
         record = self._without_former_members(plan.record, planned.fleet)
-        if record.removals and (lag := self._lag_left(name)):
-            self.storing.add_after(name, lag)
+        if any(each.lagging for member, each in planned.fleet.items() if member in record.removals):
+            self.storing.add_after(name, self._lag_left(name) + 0.1)
         if bundle is None:
             await self._store_absent(name, record)
             self.dispatch.publish(name, plan.orders)

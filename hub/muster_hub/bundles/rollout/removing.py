@@ -41,8 +41,9 @@ def order_removals(
             leaving.append(member)
         elif everything:  # It also covers what was released, and outranks an earlier order.
             recipient = fleet[member]
-            # A hub that ended before it had stored the record may have sent it the bundle.
-            in_doubt = not recipient.is_current and spec.selects(member, recipient.labels)
+            # Without stages, a hub may have sent the bundle and ended before storing the record.
+            is_due = not spec.stages and spec.selects(member, recipient.labels)
+            in_doubt = is_due and not recipient.is_current
             may_hold = receipt.id != order.id if receipt else in_doubt or recipient.receipts is None
             if earlier != removal and (earlier or may_hold):
                 leaving.append(member)

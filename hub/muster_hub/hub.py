@@ -125,7 +125,13 @@ class Hub:
             caches, inventory=inventory, sessions=sessions, departures=departures, courier=courier
         )
         self._peers = peers = (
-            Peers(inventory, sessions, courier, on_objects=reconciler.objects_changed)
+            Peers(
+                inventory,
+                sessions,
+                courier,
+                on_objects=reconciler.objects_changed,
+                on_claimed=services.catch_up_with,
+            )
             if inventory.is_shared
             else None
         )

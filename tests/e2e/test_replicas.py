@@ -23,7 +23,7 @@ from muster_kube.models import ConfigMap
 from tests.harness import bundles
 from tests.harness.asking import client_of, mirrored
 from tests.harness.bundles import config_map, data_on
-from tests.harness.delivery import until_data
+from tests.harness.delivery import caught_up, until_data
 from tests.harness.fleet import Fleet
 from tests.harness.postgres import Postgres, find_postgres
 from tests.harness.relay import Balancer
@@ -272,6 +272,31 @@ async def test_a_service_comes_and_goes_from_either_replicas_member_to_the_other
         await exporter.until("Ready", "True", "Exported", name=name)
         await exporter.delete(EXPORTS, name)
         await importer.until_gone(name)
+
+
+async def test_a_replica_that_is_behind_takes_no_import_from_a_member_that_comes_to_it(stage):
+    exporter, importer = stage.sites
+    ports = [
+        each.laddr.port for each in psutil.Process(stage.follower.process.pid).net_connections()
+    ]
+    listening = "SELECT pid FROM pg_stat_activity WHERE query LIKE 'LISTEN%' AND client_port"
+    listener = psutil.Process(int(await stage.postgres.sql(f"{listening} = ANY(ARRAY{ports})")))
+    await stage.replicas.move(stage.far, stage.leader)
+    await stage.until_current()
+    listener.suspend()
+    try:
+        await exporter.offer("newer", pods=[251])
+        await importer.until_reaches(exporter.targets(251), "newer")
+        before = await importer.uids("newer")
+        await stage.replicas.move(stage.far, stage.follower)
+        await caught_up(stage.fleet, stage.far, stage.namespace)
+    finally:
+        listener.resume()
+    await exporter.run_pod(252, "newer")
+    await importer.until_reaches(exporter.targets(251, 252), "newer")
+    assert await importer.uids("newer") == before
+    await exporter.delete(EXPORTS, "newer")
+    await importer.until_gone("newer")
 
 
 async def test_a_newer_session_fences_the_older_one_on_the_other_replica(stage):

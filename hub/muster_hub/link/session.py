@@ -29,6 +29,8 @@ class Session(Presence):
         self.began = time.monotonic()
         self.credit = credit
         self.directions = link.Directions()
+        self.may_be_ahead = False
+        """Whether its member may have had newer services from another replica than this one has."""
         self.streams: set[str] = set()
         self.renewed_roots: list[str] = []
         self.ended: asyncio.Future[Refusal] = asyncio.get_running_loop().create_future()

@@ -26,6 +26,7 @@ class Announcer:
         courier.on_progress = self._owe
 
     def claim(self, session: Session) -> None:
+        session.may_be_ahead = True
         self._inventory.claim(session.seat, notices.encode(session, self._inventory.replica))
         session.ended.add_done_callback(lambda _: self._owe(session, ()))
 

@@ -13,6 +13,7 @@ from muster_hub.inventory import reader
 from muster_hub.inventory.changes import Bulletin, Change
 from muster_hub.inventory.inventory import Inventory
 from muster_hub.link.courier import Courier
+from muster_hub.link.session import Session
 from muster_hub.link.sessions import Sessions, superseded
 from muster_hub.replicas.notices import Notice
 from muster_kube.queue import WorkQueue
@@ -30,12 +31,15 @@ class Mirror:
         courier: Courier,
         *,
         on_objects: Callable[[str], None],
+        on_claimed: Callable[[Session], None],
         disown: Callable[[str, Notice], None],
     ) -> None:
+        """`on_claimed` says that every commit from before a session began has been heard."""
         self._inventory = inventory
         self._sessions = sessions
         self._courier = courier
         self._on_objects = on_objects
+        self._on_claimed = on_claimed
         self._disown = disown
         self._notices: dict[str, Notice] = {}
         self._silences: dict[str, float] = {}  # By replica, for those that are taken to live.
@@ -148,6 +152,8 @@ class Mirror:
             self._sessions.ended_elsewhere(member, notice.refusal)
         else:
             self._sessions.found_elsewhere(notice.presence(member))
+        if session and session.may_be_ahead and session.id == notice.session:
+            self._on_claimed(session)
         # Only a claim that came after this session's own is newer than it.
         if session and before and before.session == session.id != notice.session:
             session.end(superseded(member))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from muster_hub.inventory.inventory import Inventory
 from muster_hub.link.courier import Courier
+from muster_hub.link.session import Session
 from muster_hub.link.sessions import Sessions
 from muster_hub.replicas.announcer import Announcer
 from muster_hub.replicas.mirror import Mirror
@@ -18,10 +19,16 @@ class Peers:
         courier: Courier,
         *,
         on_objects: Callable[[str], None],
+        on_claimed: Callable[[Session], None],
     ) -> None:
         self.announcer = Announcer(inventory, sessions, courier)
         self.mirror = Mirror(
-            inventory, sessions, courier, on_objects=on_objects, disown=self.announcer.disown
+            inventory,
+            sessions,
+            courier,
+            on_objects=on_objects,
+            on_claimed=on_claimed,
+            disown=self.announcer.disown,
         )
         courier.sees_elsewhere = lambda: self.mirror.is_current
 

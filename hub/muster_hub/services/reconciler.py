@@ -19,6 +19,7 @@ from muster_hub.inventory import reader
 from muster_hub.inventory.exports import CONCERNED, News, Outline, holdings_of, outline_of
 from muster_hub.inventory.inventory import Inventory
 from muster_hub.link.courier import Courier
+from muster_hub.link.session import Session
 from muster_hub.link.sessions import Sessions
 from muster_hub.services.contacts import Contacts
 from muster_hub.services.imports import Merged, Order, merged_from, order_for
@@ -40,6 +41,7 @@ class _Owed:
     news: list[News] = field(default_factory=list)
     contacts: set[str] = field(default_factory=set)
     synced: set[str] = field(default_factory=set)
+    arrived: set[Session] = field(default_factory=set)
 
 
 @dataclass
@@ -89,6 +91,11 @@ class Services:
                 self._doubting.cancel()
             self._doubting = asyncio.get_running_loop().call_later(_DOUBT_SECONDS, self._confirm)
 
+    def catch_up_with(self, session: Session) -> None:
+        """Its member is sent services again once the news so far has been read."""
+        self._owed.arrived.add(session)
+        self.queue.add("")
+
     def _confirm(self) -> None:
         self._doubting = None
         for session in self._sessions.everywhere():
@@ -111,7 +118,8 @@ class Services:
         return self.merged
 
     def order(self, member: str, name: str, has: str | None) -> Order | None:
-        if not self._is_heard(member):
+        session = self._sessions.here(member)
+        if not self._is_heard(member) or (session and session.may_be_ahead):
             return None
         order = Order(name, _NOTHING)
         if self.imports(member, name):
@@ -159,6 +167,7 @@ class Services:
             self._owed.everyone = True
             self._owed.contacts |= owed.contacts
             self._owed.synced |= owed.synced
+            self._owed.arrived |= owed.arrived
             raise
         self._take(read or _Read(), owed)
 
@@ -218,7 +227,9 @@ class Services:
         self._confirmed |= set() if self._doubting else owed.synced
         sources = {*owed.contacts, *owed.synced, *read.outlines}
         named = [self._named_by.pop(source, set()) for source in (sources and sources | {""})]
-        for importer in owed.synced.union(*named):
+        for session in owed.arrived:
+            session.may_be_ahead = False
+        for importer in owed.synced.union(*named, (each.member for each in owed.arrived)):
             self._courier.consider(importer)
         self.on_change(keys | shown)
 

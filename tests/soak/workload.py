@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import json
 import random
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import UTC, datetime
 from functools import partial
@@ -33,6 +34,8 @@ _STAGES = [
     {"name": "others", "memberSelector": {}, "maxUnavailable": "50%"},
 ]
 _PODS = 30
+_EDITS_IN_A_ROW = 8
+_PEACE_SECONDS = 100
 _SIMULATED_IMPORTERS = 10
 
 
@@ -49,6 +52,7 @@ class Workload:
         self.founders, self._late = names[:-late], names[-late:]
         self.importers = self.founders[:_SIMULATED_IMPORTERS]
         self._passing = ""
+        self._meddled: dict[str, list[float]] = {name: [] for name in self._clients}
 
     async def begin(self) -> None:
         world, (first, *_) = self._world, self._clients
@@ -163,7 +167,13 @@ class Workload:
         await crowd.export(exporter, NAMESPACE, DISTANT, endpoints=endpoints)
 
     async def _meddle(self, member: str) -> None:
-        """Drift, which the agent has to repair."""
+        """Drift, which the agent has to repair. It backs off for minutes from an endless rival."""
+        edits, now = self._meddled[member], time.monotonic()
+        if len(edits) == _EDITS_IN_A_ROW:
+            if now - edits[-1] < _PEACE_SECONDS:
+                return
+            edits.clear()
+        edits.append(now)
         client, name = self._clients[member], "staged-standing"
         if self._chance.random() < 0.5:
             await _insist(client.delete, ConfigMap.resource, name, NAMESPACE)

@@ -11,7 +11,16 @@ from muster_kube.errors import ApiError
 from muster_kube.models import ConfigMap
 from muster_kube.resource import Resource
 from tests.harness.bundles import config_map, data_on, put, results, until
-from tests.harness.delivery import caught_up, edit, is_write, read, uids, until_data, until_ledger
+from tests.harness.delivery import (
+    caught_up,
+    edit,
+    is_write,
+    job_completion,
+    read,
+    uids,
+    until_data,
+    until_ledger,
+)
 from tests.harness.fleet import MERGE
 from tests.harness.relay import ApiRelay
 from tests.harness.waiting import eventually
@@ -262,9 +271,7 @@ async def test_a_finished_job_runs_once_and_a_pause_reaches_a_member_that_cannot
     await put(fleet, "base", job, config_map("settings", ns, a="1"))
     await until(fleet, "base", "RollingOut", saying="Complete")
     path, now = f"/apis/batch/v1/namespaces/{ns}/jobs/once", "2030-01-01T00:00:00Z"
-    ended = [{"type": each, "status": "True"} for each in ("SuccessCriteriaMet", "Complete")]
-    if await member.is_oldest():
-        del ended[0]  # Later versions demand the condition that this one refuses.
+    ended = await job_completion(member)
     status = {"status": {"startTime": now, "completionTime": now, "conditions": ended}}
     await member.client.request("PATCH", f"{path}/status", body=status, content_type=MERGE)
     await until(fleet, "base")

@@ -25,6 +25,7 @@ from tests.harness.asking import client_of, mirrored
 from tests.harness.bundles import config_map, data_on
 from tests.harness.delivery import caught_up, until_data
 from tests.harness.fleet import Fleet
+from tests.harness.freezing import frozen
 from tests.harness.postgres import Postgres, find_postgres
 from tests.harness.relay import Balancer
 from tests.harness.replicas import Replica, Replicas
@@ -280,18 +281,15 @@ async def test_a_replica_that_is_behind_takes_no_import_from_a_member_that_comes
         each.laddr.port for each in psutil.Process(stage.follower.process.pid).net_connections()
     ]
     listening = "SELECT pid FROM pg_stat_activity WHERE query LIKE 'LISTEN%' AND client_port"
-    listener = psutil.Process(int(await stage.postgres.sql(f"{listening} = ANY(ARRAY{ports})")))
+    listener = int(await stage.postgres.sql(f"{listening} = ANY(ARRAY{ports})"))
     await stage.replicas.move(stage.far, stage.leader)
     await stage.until_current()
-    listener.suspend()
-    try:
+    with frozen(listener):
         await exporter.offer("newer", pods=[251])
         await importer.until_reaches(exporter.targets(251), "newer")
         before = await importer.uids("newer")
         await stage.replicas.move(stage.far, stage.follower)
         await caught_up(stage.fleet, stage.far, stage.namespace)
-    finally:
-        listener.resume()
     await exporter.run_pod(252, "newer")
     await importer.until_reaches(exporter.targets(251, 252), "newer")
     assert await importer.uids("newer") == before
@@ -410,21 +408,12 @@ async def test_a_restart_of_postgresql_is_waited_out(stage, end, lasts):
 
 async def test_a_bundle_that_comes_and_goes_while_the_database_is_frozen_is_pruned(stage):
     fleet, namespace = stage.fleet, stage.namespace
-    parent = psutil.Process(stage.postgres.process.pid)
-    family = [parent, *parent.children(recursive=True)]
-    try:
-        for process in family:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.suspend()
+    with frozen(stage.postgres.process.pid):
         await bundles.put(fleet, "brief", config_map("brief", namespace, v="1"), prune=True)
         await until_data(stage.far, "brief", namespace, {"v": "1"})
         await fleet.client.delete(Bundle.resource, "brief")
         for member in stage.members:
             await until_data(member, "brief", namespace, None)
-    finally:
-        for process in family:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.resume()
 
 
 async def test_a_database_that_comes_back_empty_is_refilled_and_deletes_nothing(stage):

@@ -15,6 +15,7 @@ from muster_kube.errors import ApiError
 from tests.harness import bundles
 from tests.harness.accounts import create_account
 from tests.harness.bundles import config_map, data_on
+from tests.harness.delivery import job_completion
 from tests.harness.fleet import MERGE
 from tests.harness.tools import ROOT, Tool
 from tests.harness.waiting import eventually
@@ -120,9 +121,7 @@ async def test_ready_waits_for_workloads_and_a_pause_holds_changes_but_not_delet
     await report("apps", "deployments", conditions=None, **counts)
     await bundles.until(fleet, "web", "RollingOut", saying="Job.batch")
     now = f"{datetime.now(UTC):%FT%TZ}"
-    ended = [{"type": each, "status": "True"} for each in ("SuccessCriteriaMet", "Complete")]
-    if await member.is_oldest():
-        del ended[0]
+    ended = await job_completion(member)
     await report("batch", "jobs", conditions=ended, startTime=now, completionTime=now, succeeded=1)
     await kubectl("wait", "bundle/web", "--for=condition=Ready")
 

@@ -63,3 +63,9 @@ def is_write(request):
 
 def is_delete(request):
     return request.method == "DELETE" and is_write(request)
+
+
+async def job_completion(member):
+    """The conditions of a Job that has completed. Kubernetes 1.30 refuses one that others need."""
+    types = ["Complete"] if await member.is_oldest() else ["SuccessCriteriaMet", "Complete"]
+    return [{"type": each, "status": "True"} for each in types]

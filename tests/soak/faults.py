@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Sequence
 import psutil
 
 from muster_cli.errors import Failure
+from tests.harness.freezing import frozen
 from tests.soak.schedule import Fault
 from tests.soak.world import World
 
@@ -39,20 +40,8 @@ class Faults:
 
     @contextlib.asynccontextmanager
     async def freeze(self, target: str) -> AsyncIterator[None]:
-        family = []
-        with contextlib.suppress(psutil.NoSuchProcess):
-            family.append(parent := psutil.Process(self._world.process(target).pid))
-            parent.suspend()
-            family += parent.children(recursive=True)
-        try:
-            for process in family:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.suspend()
+        with frozen(self._world.process(target).pid):
             yield
-        finally:
-            for process in family:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.resume()
 
     @contextlib.asynccontextmanager
     async def stop(self, _: str) -> AsyncIterator[None]:
